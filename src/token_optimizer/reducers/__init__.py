@@ -1,0 +1,1 @@
+"""Pure functions from a tool's output to shorter text: no I/O and no session."""
