@@ -1,0 +1,1 @@
+"""Tokens, images and prices: what a request weighs and what it costs."""
