@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
+
+from token_optimizer.reducers.sheet import Sheet, split
 
 _COMMAND_KEYS = ("command", "cmd", "script", "commandLine", "command_line", "CommandLine")
 
@@ -29,6 +32,11 @@ class Output:
                 return " ".join(map(str, value))
         return ""
 
+    @cached_property
+    def sheet(self) -> Sheet:
+        """The text as rows, made once for all the reducers that look at it."""
+        return split(self.text)
+
 
 class Reducer(Protocol):
     """Shortens one kind of text."""
@@ -41,4 +49,5 @@ class Reducer(Protocol):
         """Return the shorter text, or None if this is another kind of text.
 
         `budget` is the most characters to return. With None, keep whatever holds the answer.
+        Returning the text unchanged says that it must stay as it is.
         """

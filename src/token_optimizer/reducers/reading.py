@@ -1,10 +1,104 @@
-"""Tell reading from running."""
+"""Tell reading from running. What an agent reads it may quote or edit, so it stays exact."""
 
 from __future__ import annotations
 
+import re
+
+from token_optimizer.reducers import commands, markup
+from token_optimizer.reducers.gaps import Places
 from token_optimizer.reducers.output import Output
+
+_FILE_TOOLS = {"read", "view", "cat", "open", "edit", "editor", "write", "patch", "replace"}
+_PROSE_TOOLS = {"task", "agent", "subagent", "delegate", "fetch", "web", "docs", "browse"}
+_PROCESS_TOOLS = {"stdin", "output", "terminal", "shell", "bash", "process", "logs", "console"}
+_PATH_KEYS = ("file_path", "filePath", "path", "file", "filename", "target_file", "absolute_path")
+_PRINTERS = {"cat", "bat", "nl", "sed", "awk", "head", "tail", "less", "more", "tac", "type"}
+_PRINTERS |= {"get-content", "gc"}
+_FILTERS = _PRINTERS | {"grep", "rg", "cut", "tr", "expand", "fold", "col", "select-object"}
+_DOCUMENTS = re.compile(
+    r"git (?:-\S+ (?:\S+ )?)*(?:show|blame|cat-file)\b|gh (?:pr|issue) view(?!.*--json)"
+    r"|(?:man|diff|pydoc\d?|go doc) |.* (?:--help|pydoc)\b"
+)
+_LOG_FILE = re.compile(r"(?i)\.(?:log|out|output|jsonl|ndjson)(?:\.\d+)?$|/var/log/")
+_DATA_FILE = re.compile(r"(?i)\.(?:csv|tsv|lock|tap|trx|sarif|har)$|[-.]lock\.\w+$")
+_EITHER_FILE = re.compile(r"(?i)\.(?:txt|json|xml)$|(?:^|/)[^./]*$")
+_REPORT_NAME = re.compile(
+    r"(?i)(?<![a-z])(?:report|result|junit|coverage|dump|out(?:put)?|log)s?(?![a-z])|TEST-"
+)
+_STAMPED = re.compile(r"(?m)^.{0,40}\d\d:\d\d:\d\d")
+_CODE = re.compile(
+    r"(?m)^(?: *\d+[\t→:|-])?[ \t]*+(?:(?:def|class|import|from|return|func|fn|function|const|let"
+    r"|var|if|for|package|use|pub|export|#include)\b.*|[^\"\n].*[;{]|[})\]]+;|self\..*)\r?$"
+)
+_HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@")
+_SAMPLE = 6000
 
 
 def is_read(output: Output) -> bool:
     """Whether this is source, a diff of source, a document or prose that the agent asked for."""
-    return output.tool.lower() in {"read", "view"} or output.command.startswith(("cat ", "sed "))
+    words, sample = commands.tool_words(output), output.text[:_SAMPLE]
+    if not words & _PROCESS_TOOLS:
+        if words & _FILE_TOOLS:
+            path = next((output.arguments[k] for k in _PATH_KEYS if k in output.arguments), "")
+            return not _LOG_FILE.search(str(path))
+        if words & _PROSE_TOOLS:
+            is_data = "fetch" in words and sample.lstrip().startswith(("{", "[{", "[\n", "<?xml"))
+            return not (is_data or markup.is_page(output.text))
+    if any(_prints_source(stages, sample) for stages in commands.pipelines(output.command)):
+        return True
+    if _HUNK.search(sample) and ("diff --git " in sample or "diff" in output.command):
+        return True
+    if markup.is_page(output.text) or commands.searches(output):
+        return False
+    lines = [line[:200] for line in sample.split("\n") if line.strip()]
+    return len(_CODE.findall("\n".join(lines))) > 0.3 * len(lines)
+
+
+def _prints_source(stages: list[list[str]], sample: str) -> bool:
+    program, *words = stages[0]
+    if program in {"find", "fd", "ls"} and stages[-1][0] in {"cat", "nl"}:
+        return True
+    if not all(stage[0] in _FILTERS for stage in stages[1:]):
+        return False
+    if program not in _PRINTERS:
+        return _DOCUMENTS.match(" ".join(stages[0])) is not None
+    operands = [w for w in words if not re.fullmatch(r"[-+].*|\d+|\d?>.*|/dev/null", w, re.DOTALL)]
+    if program in {"sed", "awk"}:
+        operands = [] if any(word.startswith("-i") for word in words) else operands[1:]
+    return any(not _is_dump(path, sample) for path in operands)
+
+
+def _is_dump(path: str, sample: str) -> bool:
+    """Whether a program wrote the file. Where the extension leaves it open, look inside."""
+    if _LOG_FILE.search(path) or _DATA_FILE.search(path):
+        return True
+    if not _EITHER_FILE.search(path):
+        return False
+    lines = sample.count("\n") + 1
+    opening = sample.lstrip("\ufeff \r\n")[:1]
+    return (
+        _REPORT_NAME.search("/".join(path.split("/")[-2:])) is not None
+        or len(_STAMPED.findall(sample)) > lines / 2
+        or (opening in "{[<" and len(sample) > 200 * lines)
+        or (opening == "[" and path.endswith(".json") and len(sample) == _SAMPLE)
+    )
+
+
+def reduce_read(output: Output, budget: int | None) -> str | None:
+    """Takes what was read, and cuts it only to meet a budget: an exact start, and the last lines."""
+    return _excerpt(output.text, budget) if is_read(output) else None
+
+
+def reduce_matches(output: Output, budget: int | None) -> str | None:
+    """Takes search results that cannot be grouped. They are lines of source, so they are read."""
+    return _excerpt(output.text, budget) if commands.searches(output) else None
+
+
+def _excerpt(text: str, budget: int | None) -> str:
+    if budget is None or len(text) <= budget:
+        return text
+    room = max(0, budget - len(f"\n[chars {len(text)}-{len(text)} omitted]\n"))
+    head, tail = room - room // 10, len(text) - room // 10
+    head = text.rfind("\n", head // 2, head) + 1 or head
+    tail = text.find("\n", tail - 1, -1) + 1 or tail
+    return f"{text[:head]}{Places(text).gap(head, tail)}\n{text[tail:]}"

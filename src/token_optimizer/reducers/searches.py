@@ -1,0 +1,84 @@
+"""Search results, grouped by file. Every file is named, and definitions always stay."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+from typing import NamedTuple
+
+from token_optimizer.reducers import commands, sheet
+from token_optimizer.reducers.gaps import Places
+from token_optimizer.reducers.output import Output
+
+_MATCH = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]+):(\d+:)?")
+_CONTEXT = re.compile(r"([^\s:]*?\.\w{1,10})-(\d+-)")
+_DEFINITION = re.compile(
+    r"[\d:]*\s*(?:(?:export|pub|public|async|static|default) )*"
+    r"(?:class|def|fn|func|function|interface|struct|enum|trait|type|module)\s"
+)
+_ALL_MATCHES, _SHARED_MATCHES, _WIDEST, _LARGEST = 100, 30, 300, 500_000
+
+
+class _Line(NamedTuple):
+    path: str
+    text: str
+    matched: bool
+    start: int
+    end: int
+
+
+def reduce_search(output: Output, budget: int | None) -> str | None:
+    """Takes `path:line:text` from a search. A compiler's lines look the same, so the call decides."""
+    if not commands.searches(output):
+        return None
+    text = output.text
+    stop = len(text) if len(text) <= _LARGEST else text.rfind("\n", 0, _LARGEST) + 1
+    lines = _parse(text[:stop])
+    matches = sum(line.matched for line in lines)
+    if sum(bool(line.path) for line in lines) < max(1, len(lines) / 2):
+        return None
+    files = [list(group) for _, group in groupby(lines, key=lambda line: line.path)]
+    share = matches if matches <= _ALL_MATCHES else max(2, _SHARED_MATCHES // len(files))
+    for allowance in (share, 1, 0):
+        places = Places(text)
+        out = [row for group in files for row in _file(group, allowance, places)]
+        reduced = "\n".join(out + [places.gap(stop, len(text))] * (stop < len(text)))
+        if budget is None or len(reduced) <= budget:
+            return reduced
+    return None
+
+
+def _parse(text: str) -> list[_Line]:
+    rows = list(sheet.lines(text))
+    ends = [start for start, _ in rows[1:]] + [len(text)]
+    lines: list[_Line] = []
+    for (start, row), end in zip(rows, ends, strict=False):
+        if found := _CONTEXT.match(row[:300]) or _MATCH.match(row[:300]):
+            lines.append(_Line(found[1], row[found.end(1) + 1 :], found.re is _MATCH, start, end))
+        else:
+            path = lines[-1].path if row == "--" and lines else ""
+            lines.append(_Line(path, row, False, start, end))
+    return lines
+
+
+def _file(lines: list[_Line], allowance: int, places: Places) -> list[str]:
+    if not lines[0].path:
+        return [_clipped(line, places) for line in lines]
+    matches = [i for i, line in enumerate(lines) if line.matched]
+    if len(matches) <= allowance + bool(allowance):
+        return [f"{lines[0].path}:", *(_clipped(line, places) for line in lines)]
+    defining = [i for i in matches if _DEFINITION.match(lines[i].text)]
+    kept = {*matches[:allowance], *defining[: 20 * allowance]}
+    out = [f"{lines[0].path}: [{len(matches)} matches]"]
+    for shown, group in groupby(range(len(lines)), key=kept.__contains__):
+        run = [lines[i] for i in group]
+        out += (
+            [_clipped(x, places) for x in run] if shown else [places.gap(run[0].start, run[-1].end)]
+        )
+    return out
+
+
+def _clipped(line: _Line, places: Places) -> str:
+    if len(line.text) <= 2 * _WIDEST:
+        return line.text
+    return f"{line.text[:_WIDEST]}[rest of {places.name(line.start, line.end)} omitted]"
