@@ -1,0 +1,100 @@
+"""Agents' recorded logs, read into Chat Completions messages for replay.
+
+The format is told from the content. A reader is a module with `recognises(record)` and
+`read(records)`, which yields drafts and may assume its format: whatever it trips over is reported
+here, with the line.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from token_optimizer.formats.logs import claude_code, codex, dsh, message_lists
+from token_optimizer.formats.logs.recording import Draft, LogError, NotALog, Recording, Reply
+from token_optimizer.formats.logs.records import Records
+
+__all__ = ["LogError", "NotALog", "Recording", "Reply", "find_logs", "read_log"]
+
+#: Counted over all of a file's recordings, since each compaction repeats what it keeps.
+MAX_MESSAGES = 1_000_000
+
+_READERS = (codex, dsh, message_lists, claude_code)
+_RECORDS_TO_RECOGNISE = 50
+_SUFFIXES = tuple(
+    kind + packing
+    for kind in (".json", ".jsonl", ".ndjson")
+    for packing in ("", ".gz", ".zst", ".zstd", ".zstd.gz")
+)
+
+
+def find_logs(path: Path) -> list[Path]:
+    """`path` itself, or the files at any depth of that folder whose names suit a log, in order."""
+    if not path.is_dir():
+        return [path]
+    return sorted(p for p in path.rglob("*") if p.name.lower().endswith(_SUFFIXES) and p.is_file())
+
+
+def read_log(path: Path) -> list[Recording]:
+    """The recordings in a file: none if the model has not yet replied. Raises `LogError`.
+
+    There are several where the file holds several lists, a sub-agent's turns or a compaction.
+    """
+    try:
+        records = Records(path)
+        recordings = _recordings(records, str(path))
+    except LogError as error:
+        raise type(error)(f"{path}: {error}") from None
+    if records.unfinished and recordings:
+        last = recordings[-1]
+        recordings[-1] = replace(last, notes=(*last.notes, "left out an unfinished last line"))
+    if len(recordings) > 1:
+        return [replace(r, name=f"{r.name}#{number}") for number, r in enumerate(recordings, 1)]
+    return recordings
+
+
+def _recordings(records: Records, name: str) -> list[Recording]:
+    recordings, messages = [], 0
+    try:
+        for draft in _drafts(records):
+            messages += len(draft.entries)
+            if messages > MAX_MESSAGES:
+                raise LogError(f"more than the limit of {MAX_MESSAGES:,} messages")
+            recordings.append(draft.finish(name))
+    except LogError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        place = ", ".join([f"line {records.line}", *getattr(error, "__notes__", [])])
+        raise LogError(f"{place}: {_cause(error)}") from error
+    return [recording for recording in recordings if recording.replies]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    return str(error) if isinstance(error, ValueError) else f"a value has the wrong type ({error})"
+
+
+def _drafts(records: Records) -> Iterator[Draft]:
+    for value in islice(_flattened(records), _RECORDS_TO_RECOGNISE):
+        for reader in _READERS:
+            if reader.recognises(value):
+                drafts: Iterator[Draft] = reader.read(_flattened(records))
+                return drafts
+    raise NotALog(
+        "not a log: found no list of messages, and no record of Claude Code, Codex, "
+        "mini-swe-agent or DeepSeek Harness"
+    )
+
+
+def _flattened(records: Records) -> Iterator[Any]:
+    """The records, whether they stand on lines of their own or were gathered into an array."""
+    for value in records:
+        match value:
+            case [{"role": _}, *_]:
+                yield value
+            case list():
+                yield from value
+            case _:
+                yield value
