@@ -59,7 +59,7 @@ def _unquoted(word: str) -> str:
 
 
 def searches(output: Output) -> bool:
-    """Whether the call searched files, other than logs. Filtering a program's output is not that."""
+    """Whether the call searched files other than logs, rather than filtered a program."""
     if re.search(r"\.(?:log|jsonl|csv)\b|/log/", output.command or str(output.arguments)):
         return False
     return (

@@ -47,6 +47,14 @@ class Places:
         """The mark that stands for `text[start:end]`."""
         return f"[{self.name(start, end)} omitted]"
 
+    def rest(self, start: int) -> list[str]:
+        """Rows that stand for the text from `start`: a mark, and the end, which may be a status."""
+        text = self._text
+        if len(text) - start < 1000:
+            return [text[start:]] if start < len(text) else []
+        end = text.find("\n", len(text) - 300) + 1 or len(text)
+        return [self.gap(start, end), text[end:]]
+
     def _line_at(self, offset: int) -> int:
         # Counting from the last answer keeps a pass over the text linear.
         self._line += self._text.count("\n", self._offset, offset)

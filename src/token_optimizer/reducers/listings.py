@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from token_optimizer.reducers import sheet, signs
-from token_optimizer.reducers.gaps import Places
+from token_optimizer.reducers.gaps import Places, Rank, show
 from token_optimizer.reducers.output import Output
 
-_PATH = re.compile(r"(?:([\d.,]+[KMGT]?)\t)?((?:[A-Z]:)?[^\s:=\"<>]*[/\\])([^\s:=\"<>/\\]+/?)?")
+_PATH = re.compile(r"(?:([\d.,]+[KMGT]?)\t)?((?:[A-Z]:)?[^\s:=\"<>]*[/\\])([^\s:=\"<>/\\]+/?)")
 _LONG = re.compile(
     r"([-dlcbps])[-rwxsStT]{9}\S?\s+\d+ \S+\s+\S+\s+(\S+) +(?:\S+ +\S+ +[\d:]+|\S+ [\d:]+) (.+)"
 )
-_BRANCH = re.compile(r"((?:[│| ][ \xa0]{3})*)[├└|`][─-]{2} (.+)")
+_BRANCH = re.compile(r"(?:\[INFO\] )?([│| \xa0]*+)(?:[├└]─+┬?|[|`]--|[+\\]-+) ")
 _HEADING = re.compile(r"[^\s:]*[./][^\s:]*:|[\w-]+:")
 _SKIPPED = re.compile(r"total [\d.]+[KMG]?|")
 _ALL_NAMES, _SHARED_NAMES, _MOST_FOLDERS, _LARGEST = 200, 60, 150, 400_000
+_FEW_NAMES, _TREE_ROWS = 120, 100
 
 
 class _Entry(NamedTuple):
@@ -30,7 +32,7 @@ class _Entry(NamedTuple):
 
 
 def reduce_listing(output: Output, budget: int | None) -> str | None:
-    """Takes lists of paths, with or without sizes, recursive listings and drawn trees."""
+    """Takes lists of paths, with or without sizes, and long or recursive listings."""
     text = output.text
     if not _mostly_entries(list(_entries(text[:3000]))):
         return None
@@ -42,8 +44,8 @@ def reduce_listing(output: Output, budget: int | None) -> str | None:
     for entry in entries:
         if entry.folder:
             folders[entry.folder].append(entry)
-    if len(folders) == 1 and len(entries) <= 100 and entries[-1].size and budget is None:
-        return text  # Modes, owners and dates may be what a short, long-format listing was for.
+    if len(entries) <= _FEW_NAMES and budget is None:
+        return text  # The agent will copy these paths, or wanted their modes, owners and dates.
     share = len(entries) if len(entries) <= _ALL_NAMES else max(2, _SHARED_NAMES // len(folders))
     if len(folders) == 1:
         share = _ALL_NAMES
@@ -52,14 +54,34 @@ def reduce_listing(output: Output, budget: int | None) -> str | None:
     for allowance, most in ((share, _MOST_FOLDERS), (2, 40), (0, 15)):
         places = Places(text)
         out = [entry.name for entry in other if entry.start < first]
-        if any(_LONG.match(row) for _, row in sheet.lines(text[first : first + 300])):
+        if _LONG.match(text, first, first + 1000):
             out.append(f"[{places.name(first, stop)}: modes, owners and dates omitted]")
         out += _tree(folders, allowance, most, places)
         out += [entry.name for entry in other if entry.start > first]
-        reduced = "\n".join(out + [places.gap(stop, len(text))] * (stop < len(text)))
+        reduced = "\n".join(out + places.rest(stop))
         if budget is None or len(reduced) <= budget:
             return reduced
     return None
+
+
+def reduce_tree(output: Output, budget: int | None) -> str | None:
+    """Takes a drawn tree of files or dependencies, and keeps its upper levels and its failures."""
+    rows = output.sheet.rows
+    depths = {i: len(found[1]) for i, found in enumerate(map(_BRANCH.match, rows)) if found}
+    if len(depths) < max(10, 0.7 * len(rows)):
+        return None
+    # At each depth, what has children matters more than what has none.
+    levels = {i: (depth, depths.get(i + 1, 0) <= depth) for i, depth in depths.items()}
+    ordered = sorted(levels.values())
+    beyond = ordered[_TREE_ROWS] if len(ordered) > _TREE_ROWS else (ordered[-1][0] + 1, False)
+    ranks, plain = [Rank.DETAIL] * len(rows), list(rows)
+    for i, depth in depths.items():
+        plain[i] = " " * (depth // 2 + 1) + _BRANCH.sub("", rows[i], count=1)
+        if signs.failing(rows[i]):
+            ranks[i] = Rank.FAILURE
+        elif depth > ordered[0][0]:
+            ranks[i] = Rank.PLAIN if levels[i] < beyond else Rank.FOLDED
+    return show(replace(output.sheet, rows=plain), ranks, budget)
 
 
 def _mostly_entries(entries: list[_Entry]) -> bool:
@@ -68,21 +90,16 @@ def _mostly_entries(entries: list[_Entry]) -> bool:
 
 def _entries(text: str) -> Iterator[_Entry]:
     """The entries of a listing. Any other line comes as an entry with no folder."""
-    rows = list(sheet.lines(text))
-    ends = [start for start, _ in rows[1:]] + [len(text)]
-    heading, branches = "", []
-    for (start, row), end in zip(rows, ends, strict=False):
+    heading = ""
+    for row, start, end in sheet.lines(text):
         if len(row) > 1000:
             yield _Entry("", row, "", start, end)
         elif found := _LONG.fullmatch(row):
             if found[3] not in {".", ".."}:
                 name, size = (found[3] + "/", "") if found[1] == "d" else (found[3], found[2])
                 yield _Entry(heading or "./", name, size, start, end)
-        elif found := _BRANCH.fullmatch(row):
-            branches[len(found[1]) // 4 :] = [found[2].rstrip("/") + "/"]
-            yield _Entry("./" + "".join(branches[:-1]), found[2], "", start, end)
         elif found := _PATH.fullmatch(row):
-            yield _Entry(found[2], found[3] or ".", found[1] or "", start, end)
+            yield _Entry(found[2], found[3], found[1] or "", start, end)
         elif _HEADING.fullmatch(row) and row != "Output:":
             heading = row[:-1].rstrip("/") + "/"
         elif not _SKIPPED.fullmatch(row):
@@ -104,8 +121,8 @@ def _tree(folders: dict[str, list[_Entry]], allowance: int, most: int, places: P
             entries, max(allowance, 20) if allowance and folder == by_depth[0] else allowance
         )
         line = " ".join([f"{folder.removeprefix(root) or './'}:", *map(_label, shown)])
-        if len(shown) < len(entries):
-            line += f" [+{len(entries) - len(shown)} in {places.name(entries[0].start, entries[-1].end)}]"
+        if hidden := len(entries) - len(shown):
+            line += f" [+{hidden} in {places.name(entries[0].start, entries[-1].end)}]"
         out.append(line)
     if deeper := [entry for folder in by_depth[most:] for entry in folders[folder]]:
         place = places.name(min(e.start for e in deeper), max(e.end for e in deeper))

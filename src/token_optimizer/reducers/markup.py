@@ -61,7 +61,7 @@ def _blocks(text: str) -> Iterator[tuple[str, int]]:
 
 
 def _words(markup: str) -> str:
-    return " ".join(_untagged(_CELL.sub(" | ", markup[: _BLOCK_CHARS * 4])).split()).strip("| ")
+    return " ".join(_untagged(_CELL.sub(" | ", markup[: _BLOCK_CHARS * 4])).split()).lstrip("| ")
 
 
 def _untagged(markup: str) -> str:

@@ -9,10 +9,10 @@ from itertools import compress, count
 
 from token_optimizer.reducers.signs import without_numbers
 
-_MEASURE = re.compile(r"(?m)^[^\d\n-]*+(-?\d{1,15}(?:\.\d{1,20})?)[^\d\n]*+$")
+_MEASURE = re.compile(r"(?m)^(?:[^\d\n-]|(?<=\w)-)*+(-?\d{1,15}(?:\.\d{1,20})?)[^\d\n]*+$")
 _NAME = re.compile(r"[^\W\d]{2}")
 _HASH = re.compile(r"\d[a-z]+\d|\d{4}")
-_MOST_RARE_ROWS, _MOST_KINDS, _MOST_COLUMNS = 24, 6, 60
+_MOST_RARE_ROWS, _MOST_KINDS, _MOST_COLUMNS, _LEADERS = 24, 6, 60, 15
 
 
 def standouts(columns: Iterable[Sequence[str]]) -> set[int]:
@@ -59,19 +59,24 @@ def _rare(column: Sequence[str], counts: Counter[str]) -> list[int]:
         if left <= len(column) / 4 and frequency >= 3 * ranked[place + 1][1] + 1:
             rare = ranked[place + 1 :]
             if len(rare) > _MOST_RARE_ROWS:
-                return []
+                continue
             each = min(8, _MOST_RARE_ROWS // len(rare))
             return [row for v, n in rare for row in _rows(column, v)[: each if n <= 8 else 2]]
     return []
 
 
 def _extreme(column: Sequence[str], values: str) -> list[int]:
+    """Rows far above or below the rest; or the first, where the column ranks the rows."""
     if not (_MEASURE.match(column[0]) or _MEASURE.match(column[len(column) // 2])):
         return []
     sizes = {match[0]: float(match[1]) for match in _MEASURE.finditer(values)}
     ordered = sorted(map(sizes.__getitem__, filter(sizes.__contains__, column)))
     if len(ordered) < max(8, len(column) * 0.8):
         return []
+    if len(sizes) > 8 and list(filter(None, map(sizes.get, column))) == [
+        *filter(None, ordered[::-1])
+    ]:
+        return list(range(min(_LEADERS, len(column))))
     low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
     reach = 3 * (high - low)
     top = max(high + reach, 2 * high)

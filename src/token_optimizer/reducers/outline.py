@@ -15,11 +15,11 @@ _PREFIX = re.compile(
     r"|[\d-]{10}T[\d:.]+Z |#\d+ \d+\.\d+ "
 )
 _DIAGNOSTIC = re.compile(
-    rf"\s*(?:(?:[ew]: )?{signs.LOCATION.pattern}:?\s+(?=\S)|\d+:\d+\s+(?=\S)"
+    rf"\s*+(?:(?:[ew]: )?{signs.LOCATION.pattern}:?\s+(?=\S)|\d+:\d+\s+(?=\S)"
     r"|(?=(?:warning|error)(?:\[\w+\])?: ))"
 )
-_POINTER = re.compile(r"\s*(?:-->|┌─|╭─\[) ?\S+:\d")
-_QUOTED_SOURCE = re.compile(r"\s*\d+ *[|│+-]|\s*[|│=] |(?:help|note|hint)\b|\.\.\.$")
+_POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[) ?\S+:\d")
+_QUOTED_SOURCE = re.compile(r"\s*+\d+ *[|│+-]|\s*+[|│=] |(?:help|note|hint)\b|\.\.\.$")
 _UNDERLINE = re.compile(r"[\s|]*[~^]")
 _WORDS = re.compile(r"[^\W_]")
 _ZEROES = str.maketrans("123456789", "000000000")
@@ -55,16 +55,24 @@ class Outline:
         ]
         self.parents, self.ends = self._nesting()
         self.bodies = self._bodies()
+        for row in self.bodies:
+            if self._said_below(row).startswith(("×", "✖")):
+                self.alarms[row] = Rank.FAILURE
 
     def message(self, row: int) -> str:
         """What a diagnostic says, without its location."""
         match = _DIAGNOSTIC.match(self.bare[row])
-        return self.bare[row][match.end() if match else 0 :]
+        return self.bare[row][match.end() if match else 0 :].rstrip("━ ") + self._said_below(row)
+
+    def _said_below(self, row: int) -> str:
+        """The message of a diagnostic whose first row is only a banner."""
+        below = self.bare[row + 2].lstrip() if len(self.bodies[row]) > 1 else ""
+        return below if below.startswith(("× ", "✖ ", "! ", "⚠ ")) else ""
 
     def heading(self, row: int) -> range:
-        """A diagnostic's first row, and the next if that gives its location."""
+        """The rows that give a diagnostic's message and location."""
         pointed = self.bodies[row] and _POINTER.match(self.bare[row + 1])
-        return range(row, row + (2 if pointed else 1))
+        return range(row, row + (3 if self._said_below(row) else 2 if pointed else 1))
 
     def record(self, row: int) -> range:
         """The short paragraph or indented block that holds a row, or only the row."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from token_optimizer.reducers.changes import reduce_diff, reduce_history
-from token_optimizer.reducers.listings import reduce_listing
+from token_optimizer.reducers.listings import reduce_listing, reduce_tree
 from token_optimizer.reducers.markup import reduce_html
 from token_optimizer.reducers.output import Output, Reducer
 from token_optimizer.reducers.reading import reduce_matches, reduce_read
@@ -36,6 +36,7 @@ BUILT_IN: tuple[Reducer, ...] = (
     Named("matches", reduce_matches),
     Named("html", reduce_html),
     Named("json", reduce_json),
+    Named("tree", reduce_tree),
     Named("table", reduce_table),
     Named("run", reduce_run),
 )

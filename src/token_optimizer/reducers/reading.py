@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from token_optimizer.reducers import commands, markup
+from token_optimizer.reducers import commands, markup, signs
 from token_optimizer.reducers.gaps import Places
 from token_optimizer.reducers.output import Output
 
@@ -27,8 +27,9 @@ _REPORT_NAME = re.compile(
 )
 _STAMPED = re.compile(r"(?m)^.{0,40}\d\d:\d\d:\d\d")
 _CODE = re.compile(
-    r"(?m)^(?: *\d+[\t→:|-])?[ \t]*+(?:(?:def|class|import|from|return|func|fn|function|const|let"
-    r"|var|if|for|package|use|pub|export|#include)\b.*|[^\"\n].*[;{]|[})\]]+;|self\..*)\r?$"
+    r"(?: *\d+[\t→:|-])?\s*+(?:(?:def|class|import|from|return|func|fn|function|const|let|var|if"
+    r"|elif|else|try|raise|for|package|use|pub|export|#include)\b(?! \w+: )"
+    r'|self\.|[^"].*[;{]\r?$)'
 )
 _HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@")
 _SAMPLE = 6000
@@ -48,10 +49,16 @@ def is_read(output: Output) -> bool:
         return True
     if _HUNK.search(sample) and ("diff --git " in sample or "diff" in output.command):
         return True
-    if markup.is_page(output.text) or commands.searches(output):
-        return False
+    return not (markup.is_page(output.text) or commands.searches(output)) and _is_code(output.text)
+
+
+def _is_code(text: str) -> bool:
+    """Whether a program printed source. A test report quotes some, but ends in a tally."""
+    middle = max(len(text) // 2, _SAMPLE // 2)
+    sample = text[: _SAMPLE // 2] + text[middle : middle + _SAMPLE // 2]
     lines = [line[:200] for line in sample.split("\n") if line.strip()]
-    return len(_CODE.findall("\n".join(lines))) > 0.3 * len(lines)
+    coded = sum(bool(_CODE.match(line)) and not signs.FRAME.match(line) for line in lines)
+    return coded > max(5, len(lines) / 5) and not signs.TALLY.search(text[-500:])
 
 
 def _prints_source(stages: list[list[str]], sample: str) -> bool:
@@ -74,18 +81,20 @@ def _is_dump(path: str, sample: str) -> bool:
         return True
     if not _EITHER_FILE.search(path):
         return False
-    lines = sample.count("\n") + 1
-    opening = sample.lstrip("\ufeff \r\n")[:1]
+    lines = sample.split("\n")
+    marked_up = sample.lstrip("\ufeff \r\n").startswith(("{", "[", "<"))
+    kinds = set(signs.without_numbers(sample).split("\n"))
     return (
         _REPORT_NAME.search("/".join(path.split("/")[-2:])) is not None
-        or len(_STAMPED.findall(sample)) > lines / 2
-        or (opening in "{[<" and len(sample) > 200 * lines)
-        or (opening == "[" and path.endswith(".json") and len(sample) == _SAMPLE)
+        or "<testsuite" in sample
+        or len(_STAMPED.findall(sample)) > len(lines) / 2
+        or (marked_up and len(sample) > 200 * len(lines))
+        or (len(sample) == _SAMPLE and len(kinds) < len(lines) / 3)
     )
 
 
 def reduce_read(output: Output, budget: int | None) -> str | None:
-    """Takes what was read, and cuts it only to meet a budget: an exact start, and the last lines."""
+    """Takes what was read. Only a budget cuts it, to an exact start and its last lines."""
     return _excerpt(output.text, budget) if is_read(output) else None
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from token_optimizer.reducers import outliers, signs
@@ -21,10 +22,12 @@ _BETWEEN = re.compile(r"[\s,:]*")
 _LINE_END = re.compile(r",?[ \r]*\n")
 _FAILURE_KEY = re.compile(r"(?i)err|fail|exception|fatal")
 _SUCCESS_KEY = re.compile(r"(?i)ok|success|passed|healthy|valid|ready")
-_NAME_KEY = re.compile(r"(?i)(?:^|\.)(?:name|title|package|key)$")
+_NAME_KEY = re.compile(r"(?i)(?:^|\.)(?:name|title|package|\(?key\)?)$")
 _TEXT_KEY = re.compile(r"(?i)(?:^|\.)(?:body|text|content|comment)$")
-_LEADING_KEY = re.compile(r"(?i)(?:name|title|version|status|state|number|identifier)$")
+_TIMED_KEY = re.compile(r"(?i)duration|elapsed|latency")
+_LEADING_KEY = re.compile(r"(?i)(?:name|title|version|status|state|number|identifier)$|^id$")
 _LARGEST, _DEEPEST = 600_000, 12
+_KEY, _FEW_KEYS = "(key)", 20
 _FEW, _MOST_NAMES, _MOST_FAILED = 8, 150, 30
 
 
@@ -88,10 +91,18 @@ class _Writer:
             return self._scalar(node)
         if depth > _DEEPEST:
             return self._gap(node, node)
-        inner = list(_values(self._text, node.start + 1))
+        inner = self._inside(node)
         if isinstance(node.value, list):
             return f"[{self.items(inner, depth + 1, ',')}]"
-        pairs = zip(inner[::2], inner[1::2], strict=True)
+        keys, values = inner[::2], inner[1::2]
+        if len(keys) >= _FEW_KEYS and _alike(values):
+            named = zip(keys, values, strict=True)
+            records = [
+                _Node({_KEY: key.value, **value.value}, key.start, value.end)
+                for key, value in named
+            ]
+            return "{" + self._table(records, depth + 1) + "}"
+        pairs = zip(keys, values, strict=True)
         members = (f"{self._scalar(key)}:{self.write(value, depth + 1)}" for key, value in pairs)
         return "{" + ",".join(members) + "}"
 
@@ -112,11 +123,11 @@ class _Writer:
         columns = {key: [record.get(key, "") for record in flat] for key in keys}
         same = [key for key in keys if len(set(columns[key])) == 1]
         varying = {key: column for key, column in columns.items() if key not in same}
-        failed = _failed(nodes, varying)
+        failed = _failed(varying)
         picked, listed = _picked(varying, len(nodes))
         chosen = _chosen(varying, max(40, min(self._width, 3000 // len(nodes))) if listed else 400)
         first = self._leaves(nodes[0])
-        stated = [key for key in same if first[key].end - first[key].start < 100]
+        stated = [key for key in same if key in first and first[key].end - first[key].start < 100]
         rows = {i: self.write(nodes[i], depth) for i in failed}
         for i in picked - failed:
             leaves = self._leaves(nodes[i])
@@ -130,9 +141,18 @@ class _Writer:
         lines = [f"{head}]", ",".join(chosen), *self._with_gaps(nodes, dict(sorted(rows.items())))]
         return "\n".join(["", *lines, ""] if depth else lines)
 
+    def _inside(self, node: _Node) -> list[_Node]:
+        """A container's items, or the key and value of an object's member."""
+        if self._text[node.start] == '"':
+            return list(islice(_values(self._text, node.start), 2))
+        return list(_values(self._text, node.start + 1))
+
     def _leaves(self, node: _Node, prefix: str = "") -> dict[str, _Node]:
         """The nodes of what `_flatten` finds."""
-        inner, found = list(_values(self._text, node.start + 1)), {}
+        if self._text[node.start] == '"':
+            key, value = self._inside(node)
+            return {_KEY: key, **self._leaves(value)}
+        inner, found = self._inside(node), {}
         for key, child in zip(inner[::2], inner[1::2], strict=True):
             if _opens(child.value, prefix):
                 found.update(self._leaves(child, f"{prefix}{key.value}."))
@@ -152,8 +172,8 @@ class _Writer:
     def _scalar(self, node: _Node) -> str:
         if node.end - node.start <= self._width + 40:
             return self._text[node.start : node.end]
-        cut = node.start + self._width
-        return f"{self._text[node.start : cut]}[chars {cut}-{node.end - 1} omitted]{self._text[node.end - 1]}"
+        text, cut, last = self._text, node.start + self._width, node.end - 1
+        return text[node.start : cut] + self._places.gap(cut, last) + text[last]
 
     def _gap(self, first: _Node, last: _Node) -> str:
         return f"[{self._name(first, last)} omitted]"
@@ -164,6 +184,13 @@ class _Writer:
         start = first.start - (len(before) - len(before.rstrip(" \t")))
         after = _LINE_END.match(self._text, last.end)
         return self._places.name(start, after.end() if after else last.end)
+
+
+def _alike(nodes: list[_Node]) -> bool:
+    """Whether these are records of one kind, as in an object that maps ids to records."""
+    if not all(isinstance(node.value, dict) for node in nodes):
+        return False
+    return bool(set.intersection(*(set(node.value) for node in nodes[1:])))
 
 
 def _opens(value: Any, prefix: str) -> bool:
@@ -185,9 +212,14 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 def _picked(columns: dict[str, list[str]], count: int) -> tuple[set[int], bool]:
     """The rows to show, and whether that is all of them because each names a different thing."""
-    if count <= _MOST_NAMES and any(
-        (_NAME_KEY.search(key) or _TEXT_KEY.search(key)) and outliers.names_things(column)
-        for key, column in columns.items()
+    events = any(map(_TIMED_KEY.search, columns))
+    if (
+        count <= _MOST_NAMES
+        and not events
+        and any(
+            (_NAME_KEY.search(key) or _TEXT_KEY.search(key)) and outliers.names_things(column)
+            for key, column in columns.items()
+        )
     ):
         return set(range(count)), True
     values = columns.values()
@@ -207,20 +239,11 @@ def _chosen(columns: dict[str, list[str]], room: int) -> list[str]:
     return [key for key in columns if key in chosen]
 
 
-def _failed(nodes: list[_Node], columns: dict[str, list[str]]) -> set[int]:
-    """Records that report a failure in a field which is not the same in all: a few of each kind."""
+def _failed(columns: dict[str, list[str]]) -> set[int]:
+    """The records that report a failure: all of a few, and two of a kind that many share."""
     rows: dict[str, list[int]] = {}
     for key, column in columns.items():
-        values = set(column)
-        if not (
-            _FAILURE_KEY.search(key)
-            or "False" in values
-            or signs.alarming(" ".join(v[:300] for v in values))
-            or ":" in column[0]
-            or key.lower() == "output"
-        ):
-            continue
-        bad = {value for value in values if _reports_failure(key, value)}
+        bad = {value for value in set(column) if _reports_failure(key, value)}
         for i, value in enumerate(column if bad else ()):
             if value in bad:
                 rows.setdefault(key + signs.without_numbers(value), []).append(i)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 
 from token_optimizer.reducers import outliers, signs
 from token_optimizer.reducers.gaps import Rank, show
@@ -15,10 +14,16 @@ from token_optimizer.reducers.templates import Family, families
 
 _FEW_LINES, _FEW_WARNINGS, _FEW_FAILURES, _MANY_FAILURES = 5, 4, 12, 40
 _FAILURE_ROWS = 80
-_CHANGED_FILE = re.compile(
-    r"\s*(?:(?:modified|deleted|renamed|new file|both \w+): |[MADRU?]{1,2}\d*\s+\S+$|\S+ +\| +\d+ [+-])"
+_MOST_NAMES = 80
+# A changed file, a commit or a directory entry: one cannot stand for another.
+_LISTED = re.compile(
+    r"\s*+(?:(?:modified|deleted|renamed|new file|both \w+): |[MADRU?]{1,2}\d*\s+\S+$"
+    r"|\S+ +\| +\d+ [+-]|[*| ]*[0-9a-f]{7,12} |[-dl][-rwxst]{9})"
 )
-_SENTENCE = re.compile(r"\s+[^\W\d][\w ,'#.-]*$")
+_COMPARISON = re.compile(r"(?i)\s*(?:[-+>E] |expected|received|actual|got\b|want)")
+_PROGRESS = re.compile(r"^\W*(?:\S+ )?[A-Za-z]{3,}ing\b|\d\d:\d\d:\d\d|\d%|://|already")
+_PER_CALL = re.compile(r"^\s*+#?\d+|0x\w+|=[^,)]*")
+_SENTENCE = re.compile(r"\s++[^\W\d][\w ,'#.-]*$")
 
 
 def reduce_run(output: Output, budget: int | None) -> str:
@@ -40,7 +45,9 @@ class _Ranking:
         self._rows: dict[Kind, list[int]] = defaultdict(list)
         for row, kind in enumerate(outline.kinds):
             self._rows[kind].append(row)
-        self._passes()
+        self._family: dict[int, int] = {}
+        self._compared: set[int] = set()
+        self._headings(self._passes())
         self._texts()
         self._diagnostics()
         self._frames()
@@ -53,12 +60,12 @@ class _Ranking:
             if (count := sum(not self.ranks[row] for row in rows)) > 2:
                 yield rows[0], count
 
-    def _keep(self, rows: range | list[int], rank: Rank) -> None:
+    def _keep(self, rows: Iterable[int], rank: Rank) -> None:
         for row in rows:
             self.ranks[row] = max(self.ranks[row], rank)
 
-    def _passes(self) -> None:
-        """Count passing tests, and drop the headings that have nothing else under them."""
+    def _passes(self) -> set[int]:
+        """Count passing tests, and return their rows."""
         outline = self.outline
         by_sign = defaultdict(list)
         for row in self._rows[Kind.PASSED]:
@@ -73,10 +80,17 @@ class _Ranking:
         for rows in by_sign.values():
             self._keep(rows if len(rows) <= 2 else rows[:1], Rank.CONTEXT)
             self._groups.append(rows)
-        if len(quiet) > _FEW_LINES:
-            for row in reversed(self._rows[Kind.TEXT]):
-                heads = row + 1 in quiet and outline.parents[row + 1] == row
-                if heads and outline.alarms[row] is Rank.PLAIN:
+        return quiet
+
+    def _headings(self, passes: set[int]) -> None:
+        """Set aside what only introduces passes or diagnostics. It comes back with them."""
+        outline = self.outline
+        quiet = {*(passes if len(passes) > _FEW_LINES else ()), *self._rows[Kind.DIAGNOSTIC]}
+        for row in reversed(self._rows[Kind.TEXT]):
+            if row + 1 in quiet and outline.alarms[row] is Rank.PLAIN:
+                place, colon, _ = outline.bare[row].partition(": ")
+                same_file = colon and outline.bare[row + 1].startswith(f"{place}:")
+                if outline.parents[row + 1] == row or same_file:
                     quiet.add(row)
         self._rows[Kind.TEXT] = [row for row in self._rows[Kind.TEXT] if row not in quiet]
 
@@ -92,10 +106,14 @@ class _Ranking:
 
     def _texts(self) -> None:
         outline = self.outline
-        for family in families(
+        found = families(
             (row, (outline.alarms[row], bool(outline.indents[row])), outline.texts[row])
             for row in self._rows[Kind.TEXT]
-        ):
+        )
+        self._family = {row: i for i, family in enumerate(found) for row in family.tokens}
+        self._compared = {row for row in self._family if _COMPARISON.match(outline.texts[row])}
+        reports = self._rows[Kind.PASSED] or Rank.FAILURE in outline.alarms[-8:]
+        for family in found:
             rows = family.rows
             alarm = outline.alarms[rows[0]]
             self._groups.append(rows)
@@ -104,16 +122,40 @@ class _Ranking:
                     self._keep_failure(row)
             elif len(rows) <= _FEW_LINES:
                 for row in rows:
-                    self._keep_record(row, alarm, Rank.CONTEXT)
-            elif not family.worded or _CHANGED_FILE.match(outline.texts[rows[0]]):
+                    self._keep_rare(row, alarm)
+            elif self._is_list(family):
                 self._keep_list(rows)
+            elif not reports and self._is_answer(family):
+                self._keep(rows, Rank.PLAIN)
             else:
-                columns = family.columns
-                self._keep([rows[0]], alarm)
-                if len(rows) > len(self.ranks) // 4:
-                    self._keep([rows[i] for i in (-1, *outliers.kinds(columns))], Rank.CONTEXT)
-                for i in outliers.standouts(columns):
-                    self._keep_record(rows[i], Rank.WARNING, Rank.CONTEXT)
+                self._keep_examples(family, alarm)
+
+    def _is_list(self, family: Family) -> bool:
+        """Whether the rows are bare names, rather than messages or records."""
+        if _LISTED.match(self.outline.texts[family.rows[0]]):
+            return True
+        if any(family.template) or any(len(set(column)) == 1 for column in family.columns):
+            return False
+        return len(family.template) <= 2 or all(
+            re.search(r"[^\W\d]{2}", token) for token in family.tokens[family.rows[0]]
+        )
+
+    def _is_answer(self, family: Family) -> bool:
+        """Whether the rows say something about each of a few things, rather than show progress."""
+        rows = family.rows
+        return (
+            rows[-1] - rows[0] < min(3 * len(rows), _MOST_NAMES)
+            and not _PROGRESS.search(self.outline.texts[rows[0]])
+            and any(map(outliers.names_things, family.columns))
+        )
+
+    def _keep_examples(self, family: Family, rank: Rank) -> None:
+        rows = family.rows
+        self._keep(rows[:1], rank)
+        if len(rows) > len(self.ranks) // 4:
+            self._keep([rows[i] for i in (-1, *outliers.kinds(family.columns))], Rank.CONTEXT)
+        for i in outliers.standouts(family.columns):
+            self._keep_rare(rows[i], Rank.WARNING)
 
     def _keep_list(self, rows: list[int]) -> None:
         """Names are the content of a list, so only those that differ in numbers alone fold."""
@@ -129,26 +171,33 @@ class _Ranking:
             return rows
         said = {signs.without_numbers(" ".join(family.tokens[row])): row for row in reversed(rows)}
         odd = [rows[i] for i in outliers.standouts(family.columns)]
-        return sorted({*sorted(said.values())[:_MANY_FAILURES], *odd, *rows[:2], rows[-1]})
+        firsts = sorted(said.values())
+        return sorted({*firsts[:_MANY_FAILURES], *firsts[-3:], *odd, *rows[:2], rows[-1]})
 
     def _keep_failure(self, row: int) -> None:
-        self._keep_record(row, Rank.FAILURE, Rank.DETAIL)
+        self._keep([row], Rank.FAILURE)
+        self._keep_text(self.outline.record(row), Rank.DETAIL)
         below = range(row + 1, min(self.outline.ends[row], row + _FAILURE_ROWS))
         self._keep_text(below, Rank.DETAIL)
-        self._keep_text(range(max(row - 1, 0), row), Rank.CONTEXT)
+        after = range(row + 1, min(row + _FAILURE_ROWS, len(self.ranks)))
+        self._keep_text(filter(self._compared.__contains__, after), Rank.DETAIL)
+        self._keep_text([row - 1], Rank.CONTEXT)
 
-    def _keep_record(self, row: int, rank: Rank, rest: Rank) -> None:
+    def _keep_rare(self, row: int, rank: Rank) -> None:
+        """The row, and its record's other fields: rows whose template is not repeated there."""
         self._keep([row], rank)
-        self._keep_text(self.outline.record(row), rest)
+        record = [other for other in self.outline.record(row) if other in self._family]
+        templates = [self._family[other] for other in record]
+        self._keep([r for r in record if templates.count(self._family[r]) <= 2], Rank.CONTEXT)
 
-    def _keep_text(self, rows: range, rank: Rank) -> None:
-        kinds = self.outline.kinds
-        self._keep([row for row in rows if kinds[row] is Kind.TEXT], rank)
+    def _keep_text(self, rows: Iterable[int], rank: Rank) -> None:
+        self._keep(filter(self._family.__contains__, rows), rank)
 
     def _diagnostics(self) -> None:
         """Errors stay whole. A repeated warning stays once. Notes follow what they annotate."""
         outline = self.outline
-        rows, notes = [], {}
+        rows: list[int] = []
+        notes = {}
         for row in self._rows[Kind.DIAGNOSTIC]:
             is_note = outline.message(row).startswith(("note:", "help:"))
             if self._foreign(row) and outline.alarms[row] is Rank.PLAIN:
@@ -157,13 +206,14 @@ class _Ranking:
                 notes[row] = rows[-1]
             else:
                 rows.append(row)
+        errors = any(outline.alarms[row] is Rank.FAILURE for row in rows)
         for family in families((row, outline.alarms[row], outline.message(row)) for row in rows):
-            self._keep_diagnostics(family)
+            self._keep_diagnostics(family, errors)
         for note, row in notes.items():
             if self.ranks[row]:
                 self._keep([note, *outline.bodies[note]], min(self.ranks[row], Rank.DETAIL))
 
-    def _keep_diagnostics(self, family: Family) -> None:
+    def _keep_diagnostics(self, family: Family, errors: bool) -> None:
         outline, rows = self.outline, family.rows
         self._groups.append(rows)
         if outline.alarms[rows[0]] is Rank.FAILURE:
@@ -174,11 +224,12 @@ class _Ranking:
                     self._keep_text(outline.record(row), Rank.CONTEXT)
             return
         odd = outliers.standouts(family.columns) | outliers.kinds(family.columns)
-        few = len(rows) <= _FEW_WARNINGS
+        # With no stated severity, or no error beside it, a warning may be the failure itself.
+        unstated = outline.alarms[rows[0]] is Rank.PLAIN
+        few = len(rows) <= (_FEW_WARNINGS if errors and not unstated else _FEW_FAILURES)
         for row in rows if few else [rows[i] for i in {0, *odd}]:
             self._keep(outline.heading(row), Rank.WARNING)
-            # Without a stated severity, a rare diagnostic may be the failure itself.
-            if few and outline.alarms[row] is Rank.PLAIN:
+            if unstated and (row == rows[0] or len(rows) <= _FEW_WARNINGS):
                 self._keep(outline.bodies[row][:_FAILURE_ROWS], Rank.PLAIN)
 
     def _foreign(self, row: int) -> bool:
@@ -193,12 +244,14 @@ class _Ranking:
         for trace in self._traces():
             own: dict[str, int] = {}
             for row in trace:
-                own.setdefault("".join(outline.bare[row : outline.bodies[row].stop][:2]), row)
+                text = "".join(outline.bare[row : outline.bodies[row].stop][:2])
+                own.setdefault(_PER_CALL.sub("", text), row)
             mine = [text for text in own if not signs.LIBRARY.search(text)]
-            for text in islice(mine or [*own][:1] + [*own][1:][-1:], _MANY_FAILURES):
-                form = re.sub(r"0x\w+", "", text)
-                shown[form] += 1
-                if shown[form] <= (3 if mine else 1):
+            # Where it happened is worth a row even in a library. Python prints that frame last.
+            innermost = [*own][-1:] if 'File "' in "".join([*own][:1]) else [*own][:1]
+            for text in dict.fromkeys([*mine[:_MANY_FAILURES], *mine[-3:], *innermost]):
+                shown[text] += 1
+                if shown[text] <= (3 if text in mine else 1):
                     self._keep([own[text], *outline.bodies[own[text]]], Rank.DETAIL)
 
     def _traces(self) -> Iterator[list[int]]:

@@ -13,10 +13,11 @@ from token_optimizer.reducers.output import Output
 _MATCH = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]+):(\d+:)?")
 _CONTEXT = re.compile(r"([^\s:]*?\.\w{1,10})-(\d+-)")
 _DEFINITION = re.compile(
-    r"[\d:]*\s*(?:(?:export|pub|public|async|static|default) )*"
+    r"[\d:]*+\s*+(?:(?:export|pub|public|async|static|default) )*"
     r"(?:class|def|fn|func|function|interface|struct|enum|trait|type|module)\s"
 )
-_ALL_MATCHES, _SHARED_MATCHES, _WIDEST, _LARGEST = 100, 30, 300, 500_000
+_ALL_MATCHES, _SHARED_MATCHES, _MANY_FILES = 100, 40, 100
+_WIDEST, _LARGEST = 300, 500_000
 
 
 class _Line(NamedTuple):
@@ -28,31 +29,30 @@ class _Line(NamedTuple):
 
 
 def reduce_search(output: Output, budget: int | None) -> str | None:
-    """Takes `path:line:text` from a search. A compiler's lines look the same, so the call decides."""
+    """Takes `path:line:text`. A compiler's lines look the same, so the call must be a search."""
     if not commands.searches(output):
         return None
     text = output.text
     stop = len(text) if len(text) <= _LARGEST else text.rfind("\n", 0, _LARGEST) + 1
     lines = _parse(text[:stop])
     matches = sum(line.matched for line in lines)
-    if sum(bool(line.path) for line in lines) < max(1, len(lines) / 2):
+    grouped = sum(bool(line.path) for line in lines) >= max(1, len(lines) / 2)
+    if not grouped and all(len(line.text) <= 2 * _WIDEST for line in lines):
         return None
     files = [list(group) for _, group in groupby(lines, key=lambda line: line.path)]
-    share = matches if matches <= _ALL_MATCHES else max(2, _SHARED_MATCHES // len(files))
-    for allowance in (share, 1, 0):
+    share = max(2 if len(files) <= _MANY_FILES else 0, _SHARED_MATCHES // len(files))
+    for allowance in (matches if matches <= _ALL_MATCHES else share, 1, 0):
         places = Places(text)
         out = [row for group in files for row in _file(group, allowance, places)]
-        reduced = "\n".join(out + [places.gap(stop, len(text))] * (stop < len(text)))
+        reduced = "\n".join(out + places.rest(stop))
         if budget is None or len(reduced) <= budget:
             return reduced
     return None
 
 
 def _parse(text: str) -> list[_Line]:
-    rows = list(sheet.lines(text))
-    ends = [start for start, _ in rows[1:]] + [len(text)]
     lines: list[_Line] = []
-    for (start, row), end in zip(rows, ends, strict=False):
+    for row, start, end in sheet.lines(text):
         if found := _CONTEXT.match(row[:300]) or _MATCH.match(row[:300]):
             lines.append(_Line(found[1], row[found.end(1) + 1 :], found.re is _MATCH, start, end))
         else:

@@ -19,7 +19,7 @@ _OTHER_ENDS = {
     "><": re.compile(r"(>)(?=<)"),
     "\r": re.compile(r"(\r)"),
 }
-_WHOLE_CHARS, _WHOLE_ROWS, _CHUNK = 400_000, 4000, 200_000
+_WHOLE_CHARS, _WHOLE_ROWS, _CHUNK = 400_000, 4000, 100_000
 _ROW_CHARS = 100_000
 
 
@@ -44,15 +44,19 @@ def split(text: str) -> Sheet:
         raw, edges = _cut(text, sign, 0)
         return Sheet(text, _clean(raw, text), edges[:-1], edges[1:])
     spans = sifting.sift((_cut(text[a:b], sign, a) for a, b in _chunks(text, sign)))
-    raw = [text[start : min(end, start + _ROW_CHARS)] for start, end in spans]
-    starts, ends = [start for start, _ in spans], [end for _, end in spans]
-    return Sheet(text, _clean(raw, text), starts, ends, whole=False)
+    rows = _clean([text[a:b] if b - a < _ROW_CHARS else "" for a, b in spans], text)
+    # Of an enormous row only the start will be shown, so the rest is not worth copying.
+    rows = [
+        text[a : a + 3000] if b - a >= _ROW_CHARS else row
+        for row, (a, b) in zip(rows, spans, strict=True)
+    ]
+    return Sheet(text, rows, [start for start, _ in spans], [end for _, end in spans], whole=False)
 
 
-def lines(text: str, start: int = 0) -> Iterator[tuple[int, str]]:
-    """Each line as a terminal would leave it, with its offset."""
-    raw, edges = _cut(text, "\n", start)
-    return zip(edges, _clean(raw, text), strict=False)
+def lines(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each line as a terminal would leave it, with its start and end."""
+    raw, edges = _cut(text, "\n", 0)
+    return zip(_clean(raw, text), edges, edges[1:], strict=False)
 
 
 def _row_end(text: str) -> str:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 Span = tuple[int, int]
 
@@ -60,13 +59,12 @@ def _alarms(text: bytes) -> Iterator[int]:
 
 
 def _rare(shapes: list[bytes]) -> Iterator[int]:
-    """Rows of a shape that few share. Where every row is unlike the rest, compare punctuation."""
+    """The first row of the rarest shapes. Where every row is unlike the rest, compare punctuation."""
     counts = Counter(shapes)
     if len(counts) > len(shapes) // 4:
         shapes = b"\0".join(shapes).translate(None, bytes(range(97, 123))).split(b"\0")
         counts = Counter(shapes)
-    few = (shape for shape, count in counts.items() if count <= 2)
-    return map(shapes.index, islice(few, 10))
+    return map(shapes.index, sorted(counts, key=counts.__getitem__)[:10])
 
 
 def _both_ends(picks: dict[bytes, list[Span]]) -> list[list[Span]]:

@@ -26,7 +26,7 @@ _FAILURE = re.compile(
 _WARNING = re.compile(r"(?i)(?<![\w/.-])warn(?:ing)?\b|\Bwarning:|deprecated|警告")
 
 PASSED = re.compile(
-    r"^\s*(?:[✓✔√]|ok\s|PASS\b|--- PASS|=== (?:RUN|CONT|PAUSE)|# Subtest|\[ +(?:OK|RUN) +\]"
+    r"^\s*+(?:[✓✔√]|ok\s|PASS\b|--- PASS|=== (?:RUN|CONT|PAUSE)|# Subtest|\[ +(?:OK|RUN) +\]"
     r"|\(pass\)|Passed\s)| PASSED\b|\.\.\. ?(?:ok|OK)$| Passed +[\d.]+ sec"
 )
 TALLY = re.compile(
@@ -37,10 +37,10 @@ LOCATION = re.compile(
     r"(?:[A-Z]:)?[^\s:()\"']*\.[A-Za-z]\w{0,9}(?::\[?\d+(?:[:,]\d+)?\]?|\(\d+(?:,\d+)?\))"
 )
 FRAME = re.compile(
-    r"""\s+(?:at|by|from|❯)\ (?:.*(?::\d+|\))|0x)   # JavaScript, JVM, .NET, Ruby, Valgrind
-      | \s*File\ ".*",\ line\ \d+                  # Python
-      | \s*\#\d*\ +(?:0x|\S+[:(]\d+)               # sanitizers, debuggers, PHP, RSpec
-      | \s+\d+:\ +(?:0x|\S+::)                     # Rust
+    r"""\s++(?:at|by|from|❯)\ (?:.*(?::\d+|\))|0x)   # JavaScript, JVM, .NET, Ruby, Valgrind
+      | \s*+File\ ".*",\ line\ \d+                  # Python
+      | \s*+\#\d*\ +(?:0x|\S+[:(]\d+)               # sanitizers, debuggers, PHP, RSpec
+      | \s++\d+:\ +(?:0x|\S+::)                     # Rust
       | \t\S+:\d+(?:\ \+0x\w+)?$                   # Go
     """,
     re.VERBOSE,

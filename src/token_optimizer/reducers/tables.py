@@ -14,6 +14,7 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.sheet import Sheet
 
 _HEADER = re.compile(r"\s*[A-Z%#][\w%#/().:-]*(?: +[A-Z%#(][\w%#/().:-]*)+")
+_TITLE = re.compile(r'(?!.*\d\d|.*\.$)[^":=]{0,40}')
 _RULE = re.compile(r"[\W_]*")
 _PADDING = re.compile(r"  +")
 _FEW_ROWS, _MOST_NAMES, _MOST_FAILED = 30, 300, 30
@@ -30,11 +31,11 @@ def show_table(sheet: Sheet, budget: int | None) -> str | None:
     if len(cells) < max(10, 0.75 * sum(not _RULE.fullmatch(row) for row in sheet.rows)):
         return None
     header, *body = cells
-    if any(re.fullmatch(r"[\d.:-]+", cell) for cell in cells[header]):
+    if any(map(str.isdigit, cells[header])):
         return None
     columns = list(zip(*(cells[row] for row in body), strict=True))
     ranks = [Rank.FOLDED if _RULE.fullmatch(row) else Rank.DETAIL for row in sheet.rows]
-    rows, notes = [_PADDING.sub("  ", row) for row in sheet.rows], {}
+    rows, notes = [_PADDING.sub("  ", row) if len(row) < 2000 else row for row in sheet.rows], {}
     listed = len(body) <= _FEW_ROWS or (
         len(body) <= _MOST_NAMES and outliers.names_things(columns[0])
     )
@@ -80,8 +81,8 @@ def _delimited(rows: list[str]) -> dict[int, list[str]]:
         }
         for width, _ in Counter(map(len, cells.values())).most_common(1):
             table = {i: values for i, values in cells.items() if len(values) == width}
-            header = next(iter(table.values()))
-            if all(len(name) < 40 and not re.search(r'[":=]|\d\d', name) for name in header):
+            first = next(iter(table))
+            if table.keys() & {first + 1, first + 2} and all(map(_TITLE.fullmatch, table[first])):
                 return table
     return {}
 
@@ -95,15 +96,16 @@ def _cells(row: str, delimiter: str) -> list[str]:
 
 
 def _aligned(rows: list[str]) -> dict[int, list[str]]:
-    for first, header in enumerate(rows[:10]):
-        if "  " in header and _HEADER.fullmatch(header):
-            names = header.split(), _PADDING.split(header.strip())
-            body = {i: row for i, row in enumerate(rows) if i >= first and not _RULE.fullmatch(row)}
-            spaced = {i: _PADDING.split(row.strip()) for i, row in body.items()}
-            worded = {i: row.split(None, len(names[0]) - 1) for i, row in body.items()}
-            tables = (
-                {i: values for i, values in cells.items() if len(values) == len(cells[first]) > 1}
-                for cells in (spaced, worded)
-            )
-            return max(tables, key=len)
-    return {}
+    """Columns under a capitalised header, down to the first blank row."""
+    first = next((i for i, r in enumerate(rows[:10]) if "  " in r and _HEADER.fullmatch(r)), None)
+    if first is None:
+        return {}
+    stop = [*rows, ""].index("", first)
+    body = {i: rows[i] for i in range(first, stop) if not _RULE.fullmatch(rows[i])}
+    spaced = {i: _PADDING.split(row.strip()) for i, row in body.items()}
+    worded = {i: row.split(None, len(rows[first].split()) - 1) for i, row in body.items()}
+    tables = (
+        {i: values for i, values in cells.items() if len(values) == len(cells[first]) > 1}
+        for cells in (spaced, worded)
+    )
+    return max(tables, key=len)
