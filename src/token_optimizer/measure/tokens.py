@@ -86,12 +86,11 @@ def fetch(vocabulary: Vocabulary) -> Counter:
 def fetch_pinned(home: Path) -> list[str]:
     """Fetch the tokenizers of DeepSeek's models. Returns a message for each that failed."""
     failures = []
-    for pin in vocabularies.PINS:
-        if pin.models:
-            try:
-                fetch(vocabularies.named(pin.repository, home))
-            except TokenizerError as error:
-                failures.append(str(error))
+    for vocabulary in vocabularies.pinned(home):
+        try:
+            fetch(vocabulary)
+        except TokenizerError as error:
+            failures.append(str(error))
     return failures
 
 

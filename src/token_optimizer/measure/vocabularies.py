@@ -81,6 +81,11 @@ def named(name: str, home: Path) -> Vocabulary:
     return Vocabulary(name, home / _FOLDER / f"{name.replace('/', '--')}.json", True)
 
 
+def pinned(home: Path) -> list[Vocabulary]:
+    """The vocabularies that DeepSeek's current models need."""
+    return [named(pin.repository, home) for pin in PINS if pin.models]
+
+
 def for_model(provider: str | None, model: str | None, home: Path) -> Vocabulary | None:
     """The pinned vocabulary of a model that DeepSeek serves. Others may reuse its model ids."""
     if provider in (None, "deepseek", "deepseek-official"):
@@ -153,14 +158,15 @@ def _from_hub_cache(vocabulary: Vocabulary) -> bytes | None:
 
 
 def _from_hub(vocabulary: Vocabulary) -> bytes:
-    """One request by the Hub's client. `hf_hub_download` would draw on the agent's terminal."""
+    """One request. `hf_hub_download` would draw on the agent's terminal and send telemetry."""
     if offline():
         raise ValueError("the Hub's offline switch (HF_HUB_OFFLINE) is set")
-    from huggingface_hub import get_session, hf_hub_url
-    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
+    from huggingface_hub import constants, get_session, get_token, hf_hub_url
 
     url = hf_hub_url(vocabulary.name, FILE, revision=_revision(vocabulary))
-    response = get_session().get(url, headers=build_hf_headers(), timeout=_TIMEOUT_SECONDS)
+    token = None if vocabulary.pin or constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    response = get_session().get(url, headers=headers, timeout=_TIMEOUT_SECONDS)
     if response.status_code in (401, 403, 404):
         raise ValueError(
             f"the Hub answered {response.status_code}: the repository is private, "

@@ -88,8 +88,7 @@ class _Rollout:
         for item in items:
             self._add_item(item, None)
         self.close_reply()
-        for entry in self.draft.entries:
-            entry.reply = None
+        self.draft.carry_over()
         self._unmeasured = self._early_tokens = None
         return done
 

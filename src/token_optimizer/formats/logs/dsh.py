@@ -28,9 +28,16 @@ def read(records: Iterable[Json]) -> Iterator[Draft]:
     """A draft for each stretch between summaries. Pruned results stay as the tool gave them."""
     draft = Draft("dsh")
     surface = _Surface()
-    rewritten = False
+    rewritten = inherited = False
     for event in records:
         _note_request(draft, event)
+        # A fork's log opens with a copy of its parent's, whose requests are the parent's to replay.
+        match event:
+            case {"type": "session", "isSeeded": True}:
+                inherited = True
+            case {"type": "session/end-seed", "data": {"inherited": True}}:
+                inherited = False
+                draft.carry_over()
         operation = event.get("surfaceOp")
         if not operation:
             continue
@@ -41,7 +48,7 @@ def read(records: Iterable[Json]) -> Iterator[Draft]:
             # After a rewrite the recorded usage is that of a prompt other than the draft's.
             usage = None if rewritten else data.get("usage")
             tokens = token_sum(usage, "inputTokens", "cacheReadTokens", "cacheWriteTokens")
-            draft.add(messages, Reply(tokens, seconds(event.get("time"))))
+            draft.add(messages, None if inherited else Reply(tokens, seconds(event.get("time"))))
             continue
         surface.replace(operation["startSeq"], operation["endSeq"], event["seq"], messages)
         rewritten = event["type"] == "tool/result"

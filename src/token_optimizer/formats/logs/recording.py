@@ -36,7 +36,7 @@ class Recording:
     #: Chat Completions messages. Each call's result follows it, and may carry `is_error`.
     messages: list[Json]
     #: The requests to replay, by the index of the assistant message that answered. Assistant
-    #: messages carried over a compaction are absent: an earlier recording has paid for them.
+    #: messages carried over a compaction or fork are absent: another recording pays for them.
     replies: dict[int, Reply]
     model: str | None = None
     provider: str | None = None
@@ -70,6 +70,11 @@ class Draft:
     def add(self, messages: Iterable[Json], reply: Reply | None = None) -> None:
         """Append messages. `reply` goes to those of the assistant."""
         self.entries += [Entry(m, reply if m["role"] == "assistant" else None) for m in messages]
+
+    def carry_over(self) -> None:
+        """Keep the messages so far as history, but not as requests to replay."""
+        for entry in self.entries:
+            entry.reply = None
 
     def finish(self, name: str) -> Recording:
         """The recording, as a provider would accept it: no call or result stands alone."""
