@@ -73,6 +73,12 @@ def test_an_anthropic_request_keeps_system_tools_errors_images_and_thinking(read
     assert recording.tools[0]["function"]["parameters"] == {"type": "object"}
 
 
+def test_text_is_kept_whatever_its_part_is_called_and_counts_may_be_floats(read):
+    reply = {"role": "Assistant", "content": [text("b", "Text")], "usage": {"prompt_tokens": 7.0}}
+    (recording,) = read([{"role": "user", "content": [{"text": "a"}]}, reply])
+    assert (contents(recording), prompts(recording)) == (["a", "b"], [7])
+
+
 def test_each_list_of_a_file_is_a_recording(read):
     first, second = read([{"messages": CHAT}, ANTHROPIC])
     assert (first.name[-2:], second.name[-2:]) == ("#1", "#2")

@@ -10,7 +10,6 @@ from typing import Any
 from token_optimizer.formats.logs.recording import Json
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
-_TEXTS = ("text", "input_text", "output_text")
 _CALLS = ("tool_use", "tool-call", "function_call", "custom_tool_call", "local_shell_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
@@ -83,7 +82,7 @@ def tool_definitions(tools: Any) -> list[Json]:
 
 def _assistant(logged: Json, blocks: list[Json], left_out: Counter[str]) -> Json:
     words = [b for b in blocks if b.get("type") not in _CALLS + _THOUGHTS]
-    texts = [b for b in words if b.get("type") in _TEXTS]
+    texts = [b for b in words if "text" in b]
     left_out["content of other kinds"] += len(words) - len(texts)
     calls = [b for b in blocks if b.get("type") in _CALLS] + list(logged.get("tool_calls") or [])
     thoughts = [b.get("thinking") or b.get("text") for b in blocks if b.get("type") in _THOUGHTS]
@@ -133,8 +132,8 @@ def _content(blocks: list[Json], left_out: Counter[str]) -> str | list[Json]:
 
 
 def _part(block: Json) -> Json | None:
-    if block.get("type") in _TEXTS:
-        return {"type": "text", "text": _string(block["text"], "text")}
+    if "text" in block:
+        return {"type": "text", "text": _string(block["text"] or "", "text")}
     if block.get("type") not in ("image", "image_url", "input_image"):
         return None
     match block.get("image_url") or block.get("source"):

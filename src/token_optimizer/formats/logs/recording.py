@@ -131,7 +131,7 @@ def optional_text(value: object) -> str | None:
 def token_sum(usage: object, *keys: str) -> int | None:
     """The sum of those counts that `usage` has, or None if there is nothing to sum."""
     counts = [usage.get(key) for key in keys] if isinstance(usage, dict) else []
-    return sum(count for count in counts if type(count) is int and 0 < count < 2**40) or None
+    return sum(int(n) for n in counts if isinstance(n, int | float) and 0 < n < 2**40) or None
 
 
 def prompt_tokens(usage: object) -> int | None:
