@@ -74,6 +74,11 @@ class Outline:
         pointed = self.bodies[row] and _POINTER.match(self.bare[row + 1])
         return range(row, row + (3 if self._said_below(row) else 2 if pointed else 1))
 
+    def in_library(self, row: int) -> bool:
+        """Whether a diagnostic is located in a library."""
+        place = signs.LOCATION.match(self.bare[row].lstrip())
+        return bool(place and signs.LIBRARY.search(place[0]))
+
     def record(self, row: int) -> range:
         """The short paragraph or indented block that holds a row, or only the row."""
         first = last = row
@@ -143,7 +148,7 @@ def _describe(text: str) -> tuple[Kind, int, int, bool]:
         kind = Kind.FRAME
     elif _DIAGNOSTIC.match(bare):
         kind = Kind.DIAGNOSTIC
-    elif signs.PASSED.search(bare) or signs.PASSED.match(text):
+    elif (signs.PASSED.search(bare) or signs.PASSED.match(text)) and "FAILED" not in text:
         return Kind.PASSED, len(bare) - len(bare.lstrip()), 0, False
     else:
         kind = Kind.TEXT

@@ -53,12 +53,14 @@ def is_read(output: Output) -> bool:
 
 
 def _is_code(text: str) -> bool:
-    """Whether a program printed source. A test report quotes some, but ends in a tally."""
+    """Whether a program printed source. A report quotes some, with locations or a tally."""
     middle = max(len(text) // 2, _SAMPLE // 2)
     sample = text[: _SAMPLE // 2] + text[middle : middle + _SAMPLE // 2]
     lines = [line[:200] for line in sample.split("\n") if line.strip()]
-    coded = sum(bool(_CODE.match(line)) and not signs.FRAME.match(line) for line in lines)
-    return coded > max(5, len(lines) / 5) and not signs.TALLY.search(text[-500:])
+    coded = sum(map(bool, map(_CODE.match, lines)))
+    if coded <= max(5, len(lines) / 5) or signs.TALLY.search(text[-500:]):
+        return False
+    return sum(map(bool, map(signs.LOCATION.search, lines))) < coded / 5
 
 
 def _prints_source(stages: list[list[str]], sample: str) -> bool:

@@ -59,7 +59,7 @@ def _alarms(text: bytes) -> Iterator[int]:
 
 
 def _rare(shapes: list[bytes]) -> Iterator[int]:
-    """The first row of the rarest shapes. Where every row is unlike the rest, compare punctuation."""
+    """The first row of the rarest shapes. Where most rows differ, only punctuation counts."""
     counts = Counter(shapes)
     if len(counts) > len(shapes) // 4:
         shapes = b"\0".join(shapes).translate(None, bytes(range(97, 123))).split(b"\0")

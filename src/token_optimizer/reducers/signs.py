@@ -21,7 +21,7 @@ _ALARM = re.compile(f"{_FAILURE_WORDS}|{_FAILURE_MARKS}|warn|deprecat|警告")
 _FAILURE = re.compile(
     rf"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?i:{_FAILURE_WORDS})"
     r"""(?![\w/-]|\.\w|["']?\s?[=:]\s*["']?(?:0(?![\w.])|null|nil|None|false|""|\[\]|\{\}))"""
-    rf"|\B(?:Error|Exception)(?::|$)|{_FAILURE_MARKS}"
+    rf"|\B(?:Error|Exception)(?:[:\x22]|$)|{_FAILURE_MARKS}"
 )
 _WARNING = re.compile(r"(?i)(?<![\w/.-])warn(?:ing)?\b|\Bwarning:|deprecated|警告")
 

@@ -18,7 +18,7 @@ _RIVALS = 12
 _Words = set[tuple[int, str]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Family:
     """Rows of one template, and their tokens. `template` has "" for each value."""
 
@@ -59,7 +59,7 @@ def families(lines: Iterable[tuple[int, Hashable, str]]) -> list[Family]:
 
 
 def _fixed_part(token: str) -> str:
-    """A plain word, or the name in `key=value` or `<tag>`. Numbers, paths and quotations are values."""
+    """A plain word, or the name in `key=value` or `<tag>`. The rest are values."""
     match = _WORD.fullmatch(token) or _KEY.match(token)
     return match[0] if match else _SLOT
 
