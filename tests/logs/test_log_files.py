@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from logs.samples import CHAT, CLAUDE_CODE, DSH, FORMATS
 
 from token_optimizer.formats import logs
-from token_optimizer.formats.logs import LogError, NotALog, find_logs, read_log, records
+from token_optimizer.formats.logs import NotALog, UnreadableLog, find_logs, read_log, records
 
 LINES = [json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in DSH]
 PLAIN = b"".join(LINES)
@@ -83,7 +83,7 @@ def test_a_log_without_a_reply_yet_has_no_recordings(read):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_gets_one_error_with_its_name_and_cause(read, content, cause):
-    with pytest.raises(LogError, match=rf"log\.jsonl: .*{cause}"):
+    with pytest.raises(UnreadableLog, match=rf"log\.jsonl: .*{cause}"):
         read(content)
 
 
@@ -93,21 +93,21 @@ def test_other_json_can_be_told_from_a_damaged_log(read):
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(LogError, match=r"absent\.json: No such file"):
+    with pytest.raises(UnreadableLog, match=r"absent\.json: No such file"):
         read_log(tmp_path / "absent.json")
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
 def test_the_size_limit_applies_after_decompression(read, monkeypatch, pack):
     monkeypatch.setattr(records, "MAX_BYTES", 2**20)
-    with pytest.raises(LogError, match="limit of 1 MiB"):
+    with pytest.raises(UnreadableLog, match="limit of 1 MiB"):
         read(pack(PLAIN + b" " * 2**20))
 
 
 @pytest.mark.parametrize(("module", "limit"), [(records, "MAX_VALUES"), (logs, "MAX_MESSAGES")])
 def test_the_limits_on_counts(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 3)
-    with pytest.raises(LogError, match="limit of 3 "):
+    with pytest.raises(UnreadableLog, match="limit of 3 "):
         read(DSH)
 
 
@@ -124,7 +124,7 @@ def check(read, content):
     """Either a clear error, or recordings that a provider would accept."""
     try:
         recordings = read(content)
-    except LogError as error:
+    except UnreadableLog as error:
         assert "log.jsonl: " in str(error)
         return
     for recording in recordings:

@@ -8,13 +8,15 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
+from token_optimizer.errors import TokenOptimizerError
+
 FILE = "tokenizer.json"
 _FOLDER = "token-optimizer-tokenizers"
 _REPOSITORY = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _TIMEOUT_SECONDS = 30
 
 
-class TokenizerError(Exception):
+class TokenizerError(TokenOptimizerError):
     """A tokenizer could not be fetched or loaded. The message says which, and why."""
 
 

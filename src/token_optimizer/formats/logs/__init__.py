@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from token_optimizer.formats.logs import claude_code, codex, dsh, message_lists
-from token_optimizer.formats.logs.recording import Draft, LogError, NotALog, Recording, Reply
+from token_optimizer.formats.logs.recording import Draft, NotALog, Recording, Reply, UnreadableLog
 from token_optimizer.formats.logs.records import Records
 
-__all__ = ["LogError", "NotALog", "Recording", "Reply", "find_logs", "read_log"]
+__all__ = ["NotALog", "Recording", "Reply", "UnreadableLog", "find_logs", "read_log"]
 
 #: Counted over all of a file's recordings, since each compaction repeats what it keeps.
 MAX_MESSAGES = 1_000_000
@@ -37,14 +37,14 @@ def find_logs(path: Path) -> list[Path]:
 
 
 def read_log(path: Path) -> list[Recording]:
-    """The recordings in a file: none if the model has not yet replied. Raises `LogError`.
+    """The recordings in a file: none if the model has not yet replied. Raises `UnreadableLog`.
 
     There are several where the file holds several lists, a sub-agent's turns or a compaction.
     """
     try:
         records = Records(path)
         recordings = _recordings(records, str(path))
-    except LogError as error:
+    except UnreadableLog as error:
         raise type(error)(f"{path}: {error}") from None
     if records.unfinished and recordings:
         last = recordings[-1]
@@ -60,13 +60,11 @@ def _recordings(records: Records, name: str) -> list[Recording]:
         for draft in _drafts(records):
             messages += len(draft.entries)
             if messages > MAX_MESSAGES:
-                raise LogError(f"more than the limit of {MAX_MESSAGES:,} messages")
+                raise UnreadableLog(f"more than the limit of {MAX_MESSAGES:,} messages")
             recordings.append(draft.finish(name))
-    except LogError:
-        raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         place = ", ".join([f"line {records.line}", *getattr(error, "__notes__", [])])
-        raise LogError(f"{place}: {_cause(error)}") from error
+        raise UnreadableLog(f"{place}: {_cause(error)}") from error
     return [recording for recording in recordings if recording.replies]
 
 

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from token_optimizer.errors import TokenOptimizerError
+
 Json = dict[str, Any]
 
 
-class LogError(ValueError):
+class UnreadableLog(TokenOptimizerError):
     """A file cannot be read as a log. The message names the file and the cause."""
 
 
-class NotALog(LogError):
+class NotALog(UnreadableLog):
     """Sound JSON of some other kind, such as the settings that lie beside logs in a folder."""
 
 

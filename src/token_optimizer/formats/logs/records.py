@@ -13,7 +13,7 @@ from typing import Any
 
 import zstandard
 
-from token_optimizer.formats.logs.recording import LogError
+from token_optimizer.formats.logs.recording import UnreadableLog
 
 MAX_BYTES = 256 * 2**20
 #: Parsed values take far more memory than their text, so their number has a limit of its own.
@@ -47,9 +47,9 @@ class Records:
                 if end and text[start] in "{[" and "\n" not in text[start:].rstrip():
                     self.unfinished = True
                     return
-                raise LogError(f"not valid JSON: {error}") from None
+                raise UnreadableLog(f"not valid JSON: {error}") from None
             except ValueError:
-                raise LogError(f"line {self.line} holds a number too long to read") from None
+                raise UnreadableLog(f"line {self.line} holds a number too long to read") from None
             self._check_depth(value)
             yield value
 
@@ -66,8 +66,10 @@ class Records:
                 return
         raise self._too_deep()
 
-    def _too_deep(self) -> LogError:
-        return LogError(f"line {self.line} is nested deeper than the limit of {MAX_DEPTH} levels")
+    def _too_deep(self) -> UnreadableLog:
+        return UnreadableLog(
+            f"line {self.line} is nested deeper than the limit of {MAX_DEPTH} levels"
+        )
 
 
 def _text(path: Path) -> str:
@@ -80,16 +82,16 @@ def _text(path: Path) -> str:
             frames = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
             data = _drain(frames.read)
     except (gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:
-        raise LogError(f"the compressed data is damaged: {error}") from None
+        raise UnreadableLog(f"the compressed data is damaged: {error}") from None
     except OSError as error:
-        raise LogError(error.strerror) from None
+        raise UnreadableLog(error.strerror) from None
     if sum(map(data.count, b",[{\n")) > MAX_VALUES:
-        raise LogError(f"more than the limit of {MAX_VALUES:,} JSON values")
+        raise UnreadableLog(f"more than the limit of {MAX_VALUES:,} JSON values")
     try:
         # An incremental decoder holds back a last character that is only half written.
         return codecs.getincrementaldecoder("utf-8-sig")().decode(data)
     except UnicodeDecodeError as error:
-        raise LogError(f"not UTF-8 text (at byte {error.start})") from None
+        raise UnreadableLog(f"not UTF-8 text (at byte {error.start})") from None
 
 
 def _drain(read: Callable[[int], bytes]) -> bytes:
@@ -97,6 +99,6 @@ def _drain(read: Callable[[int], bytes]) -> bytes:
     with suppress(EOFError):  # A gzip stream that is still being written.
         while chunk := read(2**20):
             if data.tell() + len(chunk) > MAX_BYTES:
-                raise LogError(f"larger than the limit of {MAX_BYTES >> 20} MiB, uncompressed")
+                raise UnreadableLog(f"larger than the limit of {MAX_BYTES >> 20} MiB, uncompressed")
             data.write(chunk)
     return data.getvalue()
