@@ -1,1 +1,16 @@
-[]
+# Swaps the root compaction engine for one inside an isolated group.
+# Copy this file, then change the engine's `config`, or its `name` to an engine of your own.
+- id: compaction
+  disabled: true
+
+- insert:
+    - id: compaction-preset
+      name: cordis:group
+      group: true
+      isolate:
+        compaction: true
+      config:
+        - id: preset-engine
+          name: token_optimizer.plugins.compaction:Engine
+          config:
+            thresholdRatio: 0.625

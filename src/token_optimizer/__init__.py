@@ -1,0 +1,34 @@
+"""Lowers an LLM agent's bill and never loses what it cuts."""
+
+from token_optimizer.errors import (
+    ArchiveError,
+    CompactionError,
+    ConfigError,
+    LogError,
+    TokenOptimizerError,
+)
+from token_optimizer.hookspecs import hookimpl
+from token_optimizer.host.host import Host
+from token_optimizer.host.mounting import mount
+from token_optimizer.host.session import Session
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.messages import Summary, SummaryRequest, Usage
+from token_optimizer.values.results import Decision, ToolResult
+
+__all__ = [
+    "Agent",
+    "ArchiveError",
+    "CompactionError",
+    "ConfigError",
+    "Decision",
+    "Host",
+    "LogError",
+    "Session",
+    "Summary",
+    "SummaryRequest",
+    "TokenOptimizerError",
+    "ToolResult",
+    "Usage",
+    "hookimpl",
+    "mount",
+]

@@ -1,0 +1,69 @@
+"""`token-optimizer retrieve`: print archived text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from token_optimizer import Agent, Host, LogError, spills
+from token_optimizer.cli.options import patch_option, write_exactly
+from token_optimizer.excerpts import BadSelection, Selection
+from token_optimizer.values.results import Artifact
+
+
+@click.command()
+@click.argument("spill_id")
+@click.option("--query", metavar="TEXT", help="Show the lines that hold this text, in any case.")
+@click.option("--start-line", "startLine", type=click.IntRange(1), help="The first line, from 1.")
+@click.option("--end-line", "endLine", type=click.IntRange(1), help="The last line.")
+@click.option("--offset", type=click.IntRange(0), help="The first character, from 0.")
+@click.option("--limit", type=click.IntRange(1), help="How many characters, up to 8192.")
+@click.option("--session", metavar="ID", help="Look only where this session may.")
+@patch_option
+def retrieve(spill_id: str, session: str | None, patches: Sequence[Path], **part: Any) -> None:
+    """Print the original that SPILL_ID names, byte for byte, or a part as the model would get it.
+
+    The first 12 hex digits of an id are enough.
+    """
+    try:
+        selection = Selection.of(part)
+    except BadSelection as error:
+        raise click.UsageError(str(error)) from error
+    with Host.load(patches=patches) as host:
+        artifact = _as_session(host, session, spill_id) if session else _anywhere(host, spill_id)
+    if all(value is None for value in part.values()):
+        write_exactly(artifact.text)
+    else:
+        write_exactly(selection.excerpt(artifact.document) + "\n")
+
+
+def _as_session(host: Host, session: str, spill_id: str) -> Artifact:
+    record = host.log.record(session) if host.log.exists else None
+    agent = host.agent_of(record) if record else Agent(session, host.settings)
+    artifact: Artifact | None = host.hook.archive_load(agent=agent, spill_id=spill_id)
+    if artifact is None:
+        raise click.ClickException("no archive is mounted")
+    return artifact
+
+
+def _anywhere(host: Host, spill_id: str) -> Artifact:
+    """The owner of the files may read any session's."""
+    try:
+        return spills.read(spills.find(_folders(host), spill_id))
+    except spills.Unavailable:
+        raise click.ClickException(f"no archive of {host.home} holds {spill_id}") from None
+
+
+def _folders(host: Host) -> Iterator[Path]:
+    roots = {Path(host.settings["archiveRoot"])}
+    try:
+        roots |= (
+            {record.archive_root for record in host.log.records()} if host.log.exists else set()
+        )
+    except LogError as error:
+        click.echo(f"Warning: {error}", err=True)
+    for root in sorted(roots):
+        yield from root.glob("sessions/*")

@@ -1,0 +1,54 @@
+"""What a plugin class is given when its constructor takes `context`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pluggy
+
+from token_optimizer import diagnostics
+from token_optimizer.errors import ArchiveError
+from token_optimizer.settings import Settings
+from token_optimizer.values.agent import Agent
+
+
+class Context:
+    def __init__(self, manager: pluggy.PluginManager, settings: Settings) -> None:
+        self.manager = manager
+        self.hook = manager.hook
+        self.settings = settings
+        """The settings of this load. A session's own, frozen ones are in `agent.settings`."""
+        self._told: set[tuple[Any, ...]] = set()
+
+    def register(self, plugin: object) -> None:
+        """Add further listeners, such as those that a setting turns on."""
+        self.manager.register(plugin)
+
+    def ask(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook. A plugin that raises costs the agent nothing but that plugin's answer."""
+        try:
+            return getattr(self.hook, hook)(**arguments)
+        except Exception as error:
+            self.fail(agent, hook, error)
+            return None
+
+    def archive(self, agent: Agent, text: str) -> str:
+        """Store `text` durably and return its id. Raises if it was not stored."""
+        spill: str | None = self.hook.archive_save(agent=agent, text=text)
+        if spill is None:
+            raise ArchiveError("no archive is mounted")
+        return spill
+
+    def warn_once(self, message: str, **fields: Any) -> None:
+        told = (message, *fields.values())
+        if told not in self._told:
+            self._told.add(told)
+            diagnostics.warn(message, **fields)
+
+    def fail(self, agent: Agent, operation: str, error: Exception) -> None:
+        """Note a failure that the agent carries on past: log it, and tell the user once."""
+        cause = diagnostics.describe(error)
+        agent.log.record(
+            "failure", operation=operation, errorName=type(error).__name__, errorMessage=cause
+        )
+        self.warn_once("carrying on without a step that failed", step=operation, cause=cause)

@@ -1,0 +1,29 @@
+"""Log lines. They go to the standard `token_optimizer` logger and hold no content."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import Any
+
+from token_optimizer.errors import TokenOptimizerError
+
+LOGGER = logging.getLogger("token_optimizer")
+
+
+def describe(error: BaseException) -> str:
+    """What went wrong. A foreign exception's text may quote content, so only its type is given."""
+    if isinstance(error, TokenOptimizerError):
+        return str(error)
+    if isinstance(error, OSError) and error.errno:
+        return f"{type(error).__name__}: {os.strerror(error.errno)}"
+    return type(error).__name__
+
+
+def warn(message: str, **fields: Any) -> None:
+    import structlog
+
+    renderer = structlog.processors.LogfmtRenderer(key_order=["event"])
+    structlog.wrap_logger(
+        LOGGER, processors=[renderer], wrapper_class=structlog.stdlib.BoundLogger
+    ).warning(f"token-optimizer: {message}", **fields)

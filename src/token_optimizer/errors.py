@@ -1,0 +1,30 @@
+"""The package's exceptions. Their messages never quote a conversation."""
+
+from __future__ import annotations
+
+
+class TokenOptimizerError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class ConfigError(TokenOptimizerError):
+    """A composition or a setting is wrong, and nothing was mounted."""
+
+
+class ArchiveError(TokenOptimizerError):
+    """Archived text cannot be stored or handed out."""
+
+
+class LogError(TokenOptimizerError):
+    """The session log cannot be read or written."""
+
+
+class CompactionError(TokenOptimizerError):
+    """A manual compaction changed nothing.
+
+    `kind` is `unavailable`, `busy`, `summary`, `changed` or `persistence`.
+    """
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind

@@ -1,0 +1,61 @@
+"""OpenAI Chat Completions, which DeepSeek and most other providers also speak."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from token_optimizer.formats.blocks import as_mapping, read_content, write_content
+from token_optimizer.values.messages import Call, Node, Role, Tool
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+def read(message: Any) -> list[Node]:
+    fields = as_mapping(message)
+    if fields["role"] not in _ROLES:
+        raise ValueError(f"its role is not one of {', '.join(_ROLES)}")
+    role, content = _ROLES[fields["role"]], read_content(fields.get("content"))
+    if role == "tool":
+        call_id = fields["name"] if fields["role"] == "function" else fields["tool_call_id"]
+        return [Node(role, call_id=str(call_id), is_error=bool(fields.get("is_error")), **content)]
+    calls = [as_mapping(call) for call in fields.get("tool_calls") or ()]
+    if legacy := fields.get("function_call"):
+        calls.append({"id": as_mapping(legacy)["name"], "function": legacy})
+    reasoning = str(fields.get("reasoning_content") or "")
+    # LiteLLM carries Claude's signed reasoning in this field.
+    signed = bool(fields.get("thinking_blocks"))
+    calls_made = tuple(map(_call, calls))
+    return [Node(role, calls=calls_made, reasoning=reasoning, signed=signed, **content)]
+
+
+def write(message: Any, parts: Sequence[Node | None]) -> Any:
+    fields, node = dict(as_mapping(message)), parts[0]
+    if node and node.role == "tool":
+        fields["content"] = write_content(fields.get("content"), node.text)
+    else:
+        fields.pop("thinking_blocks", None)
+    return fields
+
+
+def note(text: str) -> Any:
+    return {"role": "user", "content": text}
+
+
+def tool(tool: Tool) -> Any:
+    return {"type": "function", "function": dict(vars(tool))}
+
+
+def _call(call: Mapping[str, Any]) -> Call:
+    body = as_mapping(call.get("custom") or call["function"])
+    arguments = body.get("arguments", body.get("input")) or ""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return Call(str(call["id"]), str(body["name"]), text)

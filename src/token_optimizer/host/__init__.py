@@ -1,0 +1,1 @@
+"""Composition, mounting, and the session with its log and surface."""

@@ -1,0 +1,169 @@
+"""The caller's history, read once into nodes that keep their names however they are rewritten."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress, count
+from operator import ne
+from typing import Any
+
+from token_optimizer.formats import Format
+from token_optimizer.host.decisions import Decisions, Rewrite
+from token_optimizer.measure.images import image_tokens
+from token_optimizer.values.agent import NODE_TOKENS, Agent
+from token_optimizer.values.messages import Call, Node, Place, encode, spill_id
+from token_optimizer.values.results import RETRIEVAL_TOOLS
+
+
+class History:
+    """A node's key is a digest of what it first said, and how often that was said before.
+
+    A caller may keep either its own messages or the prepared ones. Text that we wrote is traced
+    back to what it replaced, so both give the same keys.
+    """
+
+    def __init__(self, format: Format, decisions: Decisions) -> None:
+        self.nodes: list[Node] = []
+        self._format, self._decisions = format, decisions
+        self._copies: list[Any] = []
+        self._names: list[list[str]] = []
+        self._said: Counter[str] = Counter()
+        self._calls: dict[str, Call] = {}
+
+    def update(self, messages: Sequence[Any], agent: Agent) -> int:
+        """Follow `messages`. Returns how many leading nodes are as they were."""
+        same = min(len(messages), len(self._copies))
+        for index in self._changed(messages):
+            if [self._trace(node)[0] for node in self._read(messages, index)] != self._names[index]:
+                same = index
+                break
+            self._copies[index] = _copy(messages[index])  # Only a cache marker moved, or the like.
+        read = [self._read(messages, index) for index in range(same, len(messages))]
+        if same < len(self._copies):
+            self._forget(same)
+        unchanged = len(self.nodes)
+        for message, parts in zip(messages[same:], read, strict=True):
+            self._append(message, parts, agent)
+        return unchanged
+
+    def name(self, node: Node, agent: Agent) -> Node:
+        """`node` with the key, the cost and the call that it would get as the next one."""
+        return self._name(node, *self._trace(node), agent, None)
+
+    def _changed(self, messages: Sequence[Any]) -> Iterator[int]:
+        try:
+            if messages[: len(self._copies)] == self._copies:
+                return iter(())
+            return iter(list(compress(count(), map(ne, messages, self._copies))))
+        except Exception:  # A message holds a value that cannot be compared, such as an array.
+            return iter(range(min(len(messages), len(self._copies))))
+
+    def _read(self, messages: Sequence[Any], index: int) -> list[Node]:
+        try:
+            return self._format.read(messages[index])
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            problem = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed: {error}"
+            raise ValueError(f"message {index} {problem}") from error
+
+    def _trace(self, node: Node) -> tuple[str, str, Rewrite | None]:
+        """A node's digest, the hash of its first text, and the rewrite of ours that it shows."""
+        text_hash = spill_id(node.text)
+        rewrite = self._decisions.form_of(node.call_id, text_hash) if node.role == "tool" else None
+        text_hash = rewrite.hash if rewrite else text_hash
+        fields = [node.role, node.call_id, text_hash, *(media.data for media in node.media)]
+        fields += [field for call in node.calls for field in (call.id, call.name, call.arguments)]
+        return hashlib.sha256(encode("\0".join(fields))).hexdigest()[:16], text_hash, rewrite
+
+    def _append(self, message: Any, parts: list[Node], agent: Agent) -> None:
+        names = []
+        for part, node in enumerate(parts):
+            digest, text_hash, rewrite = self._trace(node)
+            at = Place(len(self._copies), part, len(parts))
+            node = self._name(node, digest, text_hash, rewrite, agent, at)
+            names.append(digest)
+            self.nodes.append(node)
+            self._count(node, digest)
+        self._copies.append(_copy(message))
+        self._names.append(names)
+
+    def _name(
+        self,
+        node: Node,
+        digest: str,
+        text_hash: str,
+        rewrite: Rewrite | None,
+        agent: Agent,
+        at: Place | None,
+    ) -> Node:
+        if node.role == "user":
+            rewrite = self._decisions.note_of(text_hash, self._said[digest])
+        call = self._calls.get(node.call_id) if node.role == "tool" else None
+        tokens = cost(node, agent)
+        tools = [each.name for each in ([call] if call else node.calls)]
+        only_retrieves = bool(tools) and all(tool in RETRIEVAL_TOOLS for tool in tools)
+        named = replace(
+            node,
+            key=rewrite.note_key if rewrite and rewrite.note else f"{digest}.{self._said[digest]}",
+            hash=text_hash,
+            index=len(self.nodes),
+            at=at,
+            call=call,
+            tokens=tokens,
+            baseline=rewrite.baseline if rewrite else 0 if only_retrieves else tokens,
+        )
+        return rewritten(named, rewrite, node.text, tokens) if rewrite else named
+
+    def _count(self, node: Node, digest: str) -> None:
+        if node.role == "user" and node.edited:
+            note = self._decisions.note_of(node.hash, self._said[digest])
+            keys = self._decisions.replaced_by(note) if note else ()
+            self._said.update(key.partition(".")[0] for key in keys)
+        self._said[digest] += 1
+        for call in node.calls:
+            self._calls[call.id] = call
+
+    def _forget(self, first: int) -> None:
+        """Drop the messages from `first` on."""
+        del self._copies[first:], self._names[first:]
+        del self.nodes[sum(map(len, self._names)) :]
+        self._said, self._calls = Counter(), {}
+        digests = (digest for names in self._names for digest in names)
+        for node, digest in zip(self.nodes, digests, strict=True):
+            self._count(node, digest)
+
+
+def cost(node: Node, agent: Agent) -> int:
+    """The tokens of a node. A block that is neither text nor an image has no known cost."""
+    count = agent.counter.count
+    tokens = NODE_TOKENS + count(node.text) + (count(node.reasoning) if node.reasoning else 0)
+    tokens += sum(count(call.name) + count(call.arguments) for call in node.calls)
+    images = (media for media in node.media if media.kind == "image")
+    return tokens + sum(image_tokens(agent.model, image.size) for image in images)
+
+
+def rewritten(node: Node, rewrite: Rewrite, text: str, tokens: int) -> Node:
+    return replace(
+        node,
+        text=text,
+        tokens=tokens,
+        blocks=1,
+        version=rewrite.version,
+        form=rewrite.form,
+        spill=rewrite.spill,
+        needs=tuple(rewrite.needs),
+        words=tuple(rewrite.words),
+        memo={},
+    )
+
+
+def _copy(value: Any, depth: int = 0) -> Any:
+    """A copy that shares its strings, so that comparing it with an unchanged original is quick."""
+    if depth < 8 and isinstance(value, dict):
+        return {key: _copy(item, depth + 1) for key, item in value.items()}
+    if depth < 8 and isinstance(value, list):
+        return [_copy(item, depth + 1) for item in value]
+    return copy.copy(value) if depth == 0 else value

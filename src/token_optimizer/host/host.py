@@ -1,0 +1,165 @@
+"""The host: a mounted composition, and the sessions that run on it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from token_optimizer import formats
+from token_optimizer.context import Context
+from token_optimizer.errors import LogError
+from token_optimizer.host import figures
+from token_optimizer.host.composition import Patch, Row, compose, find_home
+from token_optimizer.host.journal import Journal
+from token_optimizer.host.log import Record, SessionLog
+from token_optimizer.host.mounting import mount_rows
+from token_optimizer.host.session import Session, Summarize
+from token_optimizer.host.state import State
+from token_optimizer.measure import prices
+from token_optimizer.values.agent import Agent
+
+WARM_SESSIONS = 32
+"""Sessions kept in memory though no caller holds them. Others reload from the log."""
+
+
+class Host:
+    def __init__(self, rows: list[Row], context: Context) -> None:
+        self.rows, self.context = rows, context
+        self.hook, self.settings = context.hook, context.settings
+        self.home = context.settings.home
+        logs = (each for each in context.manager.get_plugins() if isinstance(each, SessionLog))
+        self.log = next(logs, None) or SessionLog()
+        self._projections = [each for some in self.hook.session_projections() for each in some]
+        self._lock = threading.Lock()
+        self._live: WeakValueDictionary[Any, State] = WeakValueDictionary()
+        self._warm: OrderedDict[Any, State] = OrderedDict()
+
+    @classmethod
+    def load(
+        cls, patches: Iterable[Patch] = (), home: str | os.PathLike[str] | None = None
+    ) -> Self:
+        """Compose and mount the plugins. Raises `ConfigError` and mounts nothing on a mistake."""
+        folder = find_home(home)
+        rows = compose(patches, folder)
+        return cls(rows, mount_rows(rows, folder))
+
+    def session(
+        self,
+        id: str,
+        *,
+        model: str | None = None,
+        provider: str | None = None,
+        context_window: int | None = None,
+        max_output_tokens: int | None = None,
+        preset: str | None = None,
+        parent: str | None = None,
+        fork: bool = False,
+        summarize: Summarize | None = None,
+        format: str | formats.Format = "chat",
+    ) -> Session:
+        """Start or resume a session. docs/library.md describes the arguments."""
+        _check(id, parent, fork, context_window, max_output_tokens)
+        translator = formats.named(format) if isinstance(format, str) else format
+        agent = Agent(
+            id, self.settings, parent, provider, model, context_window, max_output_tokens, preset
+        )
+        with self._lock:
+            state = self._live.get(key := (id, translator)) or self._open(agent, fork, translator)
+            self._live[key] = self._warm[key] = state
+            self._warm.move_to_end(key)
+            if len(self._warm) > WARM_SESSIONS:
+                self._warm.popitem(last=False)
+        if parent and parent != (known := state.journal.header["parent"]):
+            raise ValueError(f"session {id!r} started with parent {known!r}, not {parent!r}")
+        return Session(state, self._resumed(agent, state.journal), summarize)
+
+    def agent_of(self, record: Record) -> Agent:
+        """A stored session's identity, for reading its archive without resuming it."""
+        settings = self.settings.resumed(record.header["settings"])
+        return Agent(record.id, settings, record.header["parent"])
+
+    def projection_of(self, record: Record) -> dict[str, Any]:
+        """A stored session's figures, without resuming it."""
+        states = record.figures
+        if not figures.is_current(self._projections, states):
+            states = figures.fold(self._projections, {}, self.log.events(record.id))
+        return figures.view(self._projections, states)
+
+    def close(self) -> None:
+        with self._lock:
+            self._warm.clear()
+        self.log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, agent: Agent, fork: bool, format: formats.Format) -> State:
+        journal = Journal(self.log, agent.id, self._header(agent, fork), self._projections)
+        state = State(self.context, journal, format)
+        started = []
+        with suppress(LogError):  # `flush` tries again below, and tells the user.
+            started = journal.open()
+        agent = self._resumed(agent, journal)
+        state.announce(agent, started)
+        self.context.ask(agent, "session_start", agent=agent)
+        state.flush(agent)
+        agent.cost("")  # Load the tokenizer and the prices now, and not during a request.
+        _ = agent.prices
+        return state
+
+    def _header(self, agent: Agent, fork: bool) -> dict[str, Any]:
+        """What the session starts with, if it is new."""
+        parent: Mapping[str, Any] = {}
+        with suppress(LogError):
+            if agent.parent and (record := self.log.record(agent.parent)):
+                parent = record.header
+        frozen = self.settings.frozen()
+        if parent:
+            # Lineage is followed within one archive, so a child joins its parent's.
+            frozen["archiveRoot"] = parent["settings"]["archiveRoot"]
+        if fork and parent:
+            frozen, tools = parent["settings"], parent["tools"]
+        else:
+            offered = self.context.ask(agent, "session_tools", agent=agent) or []
+            tools = [vars(tool) for some in reversed(offered) for tool in some]
+        return {
+            "parent": agent.parent,
+            "fork": fork,
+            "provider": agent.provider,
+            "model": agent.model,
+            "settings": frozen,
+            "tools": tools,
+        }
+
+    def _resumed(self, agent: Agent, journal: Journal) -> Agent:
+        header = journal.header
+        provider = agent.provider if agent.model else agent.provider or header["provider"]
+        model = agent.model or header["model"]
+        return replace(
+            agent,
+            settings=self.settings.resumed(header["settings"]),
+            parent=header["parent"],
+            provider=provider,
+            model=model,
+            context_window=agent.context_window or prices.context_window(provider, model),
+            log=journal,
+        )
+
+
+def _check(id: str, parent: str | None, fork: bool, *sizes: int | None) -> None:
+    for name in (id, id if parent is None else parent):
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise ValueError(f"a session id is printable text that is not empty, not {name!r}")
+    if parent == id or (fork and not parent):
+        raise ValueError("`parent` is the id of another session, and a fork needs one")
+    if any(size is not None and (not isinstance(size, int) or size < 1) for size in sizes):
+        raise ValueError("`context_window` and `max_output_tokens` are integers above 0")

@@ -1,0 +1,143 @@
+"""What a host keeps of a live session, and the one way in which its decisions become durable."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from token_optimizer.context import Context
+from token_optimizer.errors import LogError
+from token_optimizer.formats import Format
+from token_optimizer.host import accounts
+from token_optimizer.host.conversation import Conversation
+from token_optimizer.host.decisions import RESULT, Rewrite
+from token_optimizer.host.journal import Journal
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.events import Event
+from token_optimizer.values.messages import FRESH, Node
+from token_optimizer.values.plans import Edit
+from token_optimizer.values.results import Decision, ToolResult
+
+T = TypeVar("T")
+_MAX_TRIES = 100
+
+
+class _Overtaken(Exception):
+    """Another process decided first. Its decisions are adopted, and the work starts again."""
+
+
+class State:
+    """Callers hold `lock`."""
+
+    def __init__(self, context: Context, journal: Journal, format: Format) -> None:
+        self.context, self.journal = context, journal
+        self.lock = threading.RLock()
+        self.conversation = Conversation(format, journal.decisions)
+        self.preamble: tuple[Any, Any] = None, None
+        """The `system` and `tools` of the last request."""
+        self._counted_with: Any = None
+
+    def durably(self, agent: Agent, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
+        """Do `work` on the newest decisions and store what it adds, or fall back on `otherwise`."""
+        if self._counted_with != (counting := (agent.counter.count, agent.model)):
+            self.conversation = Conversation(self.conversation.format, self.journal.decisions)
+            self._counted_with = counting
+        try:
+            for _ in range(_MAX_TRIES):
+                try:
+                    self.refresh(agent)
+                    self.check_undisturbed()
+                    outcome = work()
+                    self.commit(agent)
+                    return outcome
+                except _Overtaken:
+                    self.conversation.restart()
+            raise LogError("other processes keep changing this session")
+        except LogError as error:
+            self.context.fail(agent, "session-log", error)
+            if self.journal.give_up():
+                self.conversation.restart()
+            outcome = otherwise()
+            self.journal.give_up()
+            return outcome
+
+    def refresh(self, agent: Agent) -> None:
+        if self.journal.is_open:
+            self.journal.catch_up()
+        else:
+            self.announce(agent, self.journal.open())
+
+    def commit(self, agent: Agent) -> None:
+        events, decided = self.journal.commit(self.conversation.has_followed)
+        self.announce(agent, events)
+        if not decided:
+            raise _Overtaken
+        self.check_undisturbed()
+
+    def flush(self, agent: Agent) -> None:
+        """Store events that decide nothing, if the log allows."""
+        try:
+            self.refresh(agent)
+            events, _ = self.journal.commit(self.conversation.has_followed)
+        except LogError as error:
+            self.context.fail(agent, "session-log", error)
+            self.journal.give_up()
+        else:
+            self.announce(agent, events)
+
+    def check_undisturbed(self) -> None:
+        disturbed, self.journal.disturbed = self.journal.disturbed, set()
+        if any(map(self.conversation.has_followed, disturbed)):
+            raise _Overtaken
+
+    def announce(self, agent: Agent, events: Sequence[Event]) -> None:
+        for event in events:
+            if event.kind != "failure" or event.data["operation"] != "session_event":
+                self.context.ask(agent, "session_event", agent=agent, event=event)
+
+    def follow(self, agent: Agent, messages: Sequence[Any], reduce: bool = True) -> None:
+        decide = partial(self._decide_node, agent, reduce)
+        self.conversation.follow(messages, agent, decide, self.loader(agent))
+
+    def decide(self, agent: Agent, node: Node, result: ToolResult) -> Rewrite | None:
+        """Run `tools/post-execute` and record the outcome. It counts once it is committed."""
+        surface = self.conversation.surface
+        decision = self.context.ask(
+            agent, "tools_post_execute", agent=agent, result=result, surface=surface
+        )
+        return self._record(agent, node, result.tool, decision or Decision())
+
+    def loader(self, agent: Agent) -> Callable[[str], str | None]:
+        def load(spill: str) -> str | None:
+            artifact = self.context.ask(agent, "archive_load", agent=agent, spill_id=spill)
+            return artifact and str(artifact.text)
+
+        return load
+
+    def _decide_node(self, agent: Agent, reduce: bool, node: Node) -> Rewrite | None:
+        if node.key in self.journal.unstored:
+            return None
+        if not reduce:
+            return self._record(agent, node, node.tool, Decision())
+        arguments = node.call.parsed if node.call else {}
+        result = ToolResult(
+            node.text,
+            node.tool,
+            arguments,
+            node.call_id,
+            node.is_error,
+            has_media=bool(node.media),
+            blocks=node.blocks,
+        )
+        return self.decide(agent, node, result)
+
+    def _record(self, agent: Agent, node: Node, tool: str, decision: Decision) -> Rewrite | None:
+        rewrite = None
+        if isinstance(text := decision.content, str) and text != node.text:
+            form = decision.reason or "plugin"
+            edit = Edit((node.key,), text, form, decision.spill, needs=decision.needs)
+            rewrite = Rewrite.of(edit, [node], FRESH)
+        self.journal.record(RESULT, **accounts.result(agent, node, tool, decision, rewrite))
+        return rewrite

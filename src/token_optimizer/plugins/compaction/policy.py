@@ -1,0 +1,56 @@
+"""The engine's numbers for one model, and the part of the history that they allow it to cut."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from token_optimizer.settings.engine import override
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.messages import Node
+from token_optimizer.values.plans import Limits
+from token_optimizer.values.surface import Surface
+
+Policy = Mapping[str, Any]
+
+
+def policy_for(agent: Agent, own: Policy) -> Policy:
+    """The session's settings, under the engine row's own and then the model's."""
+    policy: Policy = override(agent.settings, own) if own else agent.settings
+    for each in policy["modelPolicies"]:
+        if (each["provider"], each["model"]) == (agent.provider, agent.model):
+            return override(policy, each)
+    return policy
+
+
+def limits_for(agent: Agent, policy: Policy) -> Limits | None:
+    if (window := agent.context_window) is None:
+        return None
+    room, ratio = window - (agent.max_output_tokens or 0), policy["thresholdRatio"]
+    threshold = int(min(window * ratio, room - policy["headroomTokens"]))
+    retain = policy["retainTokens"]
+    retain = int(room * policy["retainRatio"]) if retain is None else retain
+    return Limits(window, room, ratio, threshold, retain)
+
+
+@dataclass(frozen=True)
+class Range:
+    """The old part of a surface. System messages within it stay where they are."""
+
+    start: int
+    end: int
+    nodes: list[Node]
+    tokens: int
+
+    @classmethod
+    def before_tail(cls, surface: Surface, retain: int) -> Range:
+        """All before the newest `retain` tokens, which are widened to keep calls with results."""
+        newest = len(surface) - 1
+        end = bisect_left(range(newest), True, key=lambda at: surface.tokens(at + 1) < retain)
+        while not surface.can_cut(end):
+            end -= 1
+        nodes = [node for node in surface[:end] if node.role != "system"]
+        start = surface.position(nodes[0].key) if nodes else end
+        return cls(start or 0, end, nodes, sum(node.tokens for node in nodes))

@@ -1,0 +1,89 @@
+"""Making a request fit without a model. Each way removes more than the one before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from token_optimizer.plugins.compaction.checkpoint import Checkpoint, summary_in
+from token_optimizer.plugins.compaction.policy import Range
+from token_optimizer.reducers import placeholders
+from token_optimizer.reducers.marker import mark
+from token_optimizer.values.messages import Node
+from token_optimizer.values.plans import Edit, Plan, Step
+
+COMPONENTS = ("mask", "fold", "clip")
+Archive = Callable[[str], str]
+
+_OUTLINE = "No summary was written. The last steps before this point were:"
+_OUTLINE_LINE_CHARS = 200
+_LEAST_CLIPPED_TOKENS = 300
+
+
+def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
+    """Put placeholders in place of the old results, if that alone frees `needed` tokens."""
+    agent = step.agent
+    results = [
+        node
+        for node in old.nodes
+        if node.role == "tool" and not node.media and not agent.settings.keeps(node.tool)
+    ]
+    cost = agent.cost(placeholders.for_result("sha256:" + "0a" * 32, ()))
+    results = [node for node in results if node.tokens > 2 * cost and node.form != "aged"]
+    if sum(node.tokens - cost for node in results) < needed:
+        return None
+    spills = [node.spill or archive(node.text) for node in results]
+    edits = (
+        Edit((node.key,), placeholders.for_result(spill, ()), "aged", spill)
+        for node, spill in zip(results, spills, strict=True)
+    )
+    return Plan("mask", tuple(edits))
+
+
+def fold(step: Step, old: Range, checkpoint: Checkpoint, budget: int) -> Plan | None:
+    """Replace the old range with a checkpoint that lists its last steps in place of a summary."""
+    count = step.agent.counter.count
+    earlier = "".join(map(summary_in, old.nodes)).partition(_OUTLINE)[0].strip()
+    earlier = earlier if count(earlier) <= budget else ""
+    outline: list[str] = []
+    room = min(budget, old.tokens // 10)
+    for line in (line for node in reversed(old.nodes) for line in reversed(_steps(node))):
+        if (room := room - count(line)) < 0:
+            break
+        outline.append(line)
+    edit = checkpoint.edit("\n".join([earlier, _OUTLINE, *reversed(outline)]))
+    return Plan("fold", (edit,)) if step.agent.cost(edit.text) < old.tokens else None
+
+
+def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
+    """Cut the middle out of the largest results, the newest included, down to one common size."""
+    results = [node for node in step.surface if node.role == "tool" and not node.media]
+    results.sort(key=lambda node: node.tokens, reverse=True)
+    total = size = 0
+    for count, node in enumerate(results, 1):
+        total += node.tokens
+        size = max(_LEAST_CLIPPED_TOKENS, (total - needed) // count)
+        if count == len(results) or results[count].tokens <= size:
+            break
+    edits = [_clipped(step, node, size, archive) for node in results if node.tokens > size * 1.1]
+    return Plan("clip", tuple(filter(None, edits))) if any(edits) else None
+
+
+def _clipped(step: Step, node: Node, tokens: int, archive: Archive) -> Edit | None:
+    text, spill = node.text, archive(node.text)
+    marker_tokens = step.agent.cost(mark("", spill, "large", 10**9) or "")
+    half = max(0, len(text) * (tokens - marker_tokens) // node.tokens * 9 // 20)
+    gap = f"[... offset {half} to {len(text) - half} omitted ...]"
+    marked = mark(f"{text[:half]}\n{gap}\n{text[len(text) - half :]}", spill, "large", len(text))
+    if marked is None or step.agent.cost(marked) >= node.tokens:
+        return None
+    return Edit((node.key,), marked, "clipped", node.spill or spill)
+
+
+def _steps(node: Node) -> list[str]:
+    said = [node.text] if node.role == "assistant" and node.text.strip() else []
+    lines = [*said, *(f"{call.name} {call.arguments}" for call in node.calls)]
+    short = (" ".join(line[: _OUTLINE_LINE_CHARS + 1].split()) for line in lines)
+    return [
+        f"- {text}{'...' * (len(line) > _OUTLINE_LINE_CHARS)}"
+        for text, line in zip(short, lines, strict=True)
+    ]

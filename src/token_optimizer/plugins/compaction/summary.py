@@ -1,0 +1,112 @@
+"""Asking the model for a summary, inside a bracket of events, and judging its reply."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from token_optimizer import diagnostics
+from token_optimizer.context import Context
+from token_optimizer.plugins.compaction.checkpoint import Checkpoint
+from token_optimizer.plugins.compaction.policy import Policy, Range
+from token_optimizer.values.messages import Summary
+from token_optimizer.values.plans import Plan, Step, SummaryOrder
+
+COMPONENT = "summary"
+INSTRUCTION = """\
+Stop and write hand-over notes for someone who will take over this work and cannot see the \
+messages above. Do not call any tool. Reply with the notes only: terse English bullets under \
+these headings, in this order, with "(none)" under any that has nothing.
+
+## Primary Request and Intent
+## Key Technical Concepts
+## Files and Code
+## Errors and Fixes
+## Pending Jobs
+## Current Work
+## Next Step
+## Critical Context
+
+Copy paths, commands, error messages, numbers, sha256 ids and the user's corrections exactly. Say \
+what each file that was read or changed holds, and what was tried and failed, so that none of it \
+is done twice. If earlier notes appear above, work in whatever of them is still true. Write about \
+the task, not about these notes or the shortening of the conversation."""
+
+_LEAST_REPLY_TOKENS = 256
+_LARGEST_SHARE = 0.75
+"""A checkpoint above this share of its range would bring the threshold straight back."""
+
+
+def order_for(step: Step, policy: Policy, old: Range) -> SummaryOrder | None:
+    """The summary request, unless nobody can answer it or it would overflow the window itself."""
+    agent, max_tokens = step.agent, policy["maxTokens"]
+    if step.summarize is None or not old.nodes:
+        return None
+    if agent.context_window:
+        free = agent.context_window - _prompt_tokens(step, old.end)
+        if free < min(max_tokens, _LEAST_REPLY_TOKENS):
+            return None
+        max_tokens = min(max_tokens, free)
+    provider = policy["summarizationProvider"] or agent.provider
+    model = policy["summarizationModel"] or agent.model
+    return SummaryOrder(old.start, old.end, INSTRUCTION, provider, model, max_tokens)
+
+
+def summarise(
+    context: Context, step: Step, order: SummaryOrder, old: Range, checkpoint: Checkpoint
+) -> Plan | None:
+    """The plan that puts a summary in place of `old`, or None after recording why there is none.
+
+    The bracket is no lock: a start that a crash left open blocks nothing.
+    """
+    assert step.summarize
+    agent, bracket = step.agent, {"compactionId": os.urandom(8).hex(), "pressure": step.pressure}
+    agent.log.record("compaction/start", **bracket)
+    try:
+        reply = step.summarize(order)
+    except Exception as error:
+        context.fail(agent, "summary", error)
+        agent.log.record("compaction/end", **bracket, error=diagnostics.describe(error))
+        return None
+    edit, bill = checkpoint.edit(reply.text), _bill(step, order, reply)
+    if not reply.committed:
+        problem = None
+        if not reply.text.strip():
+            problem = "the summary is empty"
+        elif reply.cut_off or bill["outputTokens"] >= order.max_tokens:
+            problem = "the summary was cut off by maxTokens"
+        elif agent.cost(edit.text) > _LARGEST_SHARE * old.tokens:
+            problem = "the summary is barely smaller than what it would replace"
+        if problem:
+            context.warn_once("a summary was turned down", cause=problem)
+            agent.log.record("compaction/end", **bracket, **bill, error=problem)
+            return None
+    details = {
+        "compactionId": bracket["compactionId"],
+        "shadowedTokenCount": old.tokens,
+        "provider": order.provider,
+        "model": order.model,
+        "maxTokens": order.max_tokens,
+    }
+    agent.log.record("compaction/summary", **details)
+    return Plan(COMPONENT, (edit,), details, closing=("compaction/end", {**bracket, **bill}))
+
+
+def _prompt_tokens(step: Step, end: int) -> int:
+    return step.overhead + step.surface.tokens(0, end) + step.agent.cost(INSTRUCTION)
+
+
+def _bill(step: Step, order: SummaryOrder, reply: Summary) -> dict[str, Any]:
+    """What the summary request cost: as the provider reported it, or else by our count."""
+    agent, usage = step.agent, reply.usage
+    same_model = (order.provider, order.model) == (agent.provider, agent.model)
+    prices = replace(agent, provider=order.provider, model=order.model).prices
+    cached = step.overhead + step.surface.tokens(0, min(step.cached, order.end))
+    return {
+        "promptTokens": usage.prompt if usage else _prompt_tokens(step, order.end),
+        "cachedTokens": usage.cache_read if usage else cached if same_model and step.cached else 0,
+        "outputTokens": usage.output if usage else agent.counter.count(reply.text),
+        "usage": usage and dict(vars(usage)),
+        "prices": [prices.input, prices.cache_read, prices.cache_write, prices.output],
+    }

@@ -1,0 +1,59 @@
+"""The row `dsh-token-optimizer`, which holds every setting."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import translate
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from token_optimizer.settings.keys import KEYS, LIVE, complete, validate
+
+__all__ = ["ROW", "Settings", "validate"]
+
+ROW = "dsh-token-optimizer"
+provides = "settings"
+
+
+class Settings(Mapping[str, Any]):
+    """Every key of docs/configuration.md, with its value or its default."""
+
+    def __init__(self, values: Mapping[str, Any], home: Path) -> None:
+        self._values = values
+        self.home = home
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], home: Path) -> Settings:
+        """The settings that a validated `config` gives."""
+        return cls(complete(config, home), home)
+
+    def frozen(self) -> dict[str, Any]:
+        """What a session keeps from its start."""
+        return {key: value for key, value in self.items() if key not in LIVE}
+
+    def resumed(self, frozen: Mapping[str, Any]) -> Settings:
+        """These settings, as a session that froze `frozen` sees them."""
+        return Settings({**self, **frozen}, self.home)
+
+    def keeps(self, tool: str) -> bool:
+        """Whether `keepTools` protects this tool's results."""
+        return self._kept_tools.match(tool) is not None
+
+    def is_active(self, key: str) -> bool:
+        """Whether the chosen profile uses `key`."""
+        return self["profile"] in KEYS[key].profiles
+
+    @cached_property
+    def _kept_tools(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(translate, self["keepTools"])) or "(?!)", re.IGNORECASE)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)

@@ -1,0 +1,39 @@
+"""Who is asking: a session's identity, its model and its frozen settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from token_optimizer.measure.prices import Prices, prices_for
+from token_optimizer.measure.tokens import Counter, counter_for
+from token_optimizer.settings import Settings
+from token_optimizer.values.events import EventLog, MemoryLog
+
+NODE_TOKENS = 4
+"""What a provider's framing adds to each message."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    settings: Settings
+    parent: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+    preset: str | None = None
+    log: EventLog = field(default_factory=MemoryLog, compare=False, repr=False)
+
+    @property
+    def counter(self) -> Counter:
+        settings = self.settings
+        return counter_for(self.provider, self.model, settings["tokenizer"], settings.home)
+
+    @property
+    def prices(self) -> Prices:
+        return prices_for(self.provider, self.model, self.settings["prices"])
+
+    def cost(self, text: str) -> int:
+        """The tokens of a node that shows `text`."""
+        return NODE_TOKENS + self.counter.count(text)

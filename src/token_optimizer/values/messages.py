@@ -1,0 +1,167 @@
+"""The one message model. Formats translate to it, and plugins see nothing else."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+Role = Literal["system", "user", "assistant", "tool"]
+ORIGINAL = -1
+FRESH = 0
+
+
+def encode(text: str) -> bytes:
+    """UTF-8 that also carries lone surrogates, which hosts produce when they cut a line."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def spill_id(text: str) -> str:
+    """The name under which `text` is archived."""
+    return "sha256:" + hashlib.sha256(encode(text)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Call:
+    """One tool call. `arguments` is the text that the model wrote, normally a JSON object."""
+
+    id: str
+    name: str
+    arguments: str
+
+    @cached_property
+    def parsed(self) -> Mapping[str, Any]:
+        """The arguments by name. Free-form input, such as a patch, is under `input`."""
+        try:
+            value = json.loads(self.arguments)
+        except (ValueError, RecursionError):
+            value = None
+        return value if isinstance(value, dict) else {"input": self.arguments}
+
+
+@dataclass(frozen=True)
+class Media:
+    """A block that is not text. `data` is its URL, its base64 or its JSON."""
+
+    kind: Literal["image", "other"]
+    data: str
+    size: tuple[int, int] | None = None
+
+
+class Place(NamedTuple):
+    """Part `part` of the `parts` that the caller's message number `message` holds."""
+
+    message: int
+    part: int
+    parts: int
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """One thing that the model sees: a message, or one tool result within a message."""
+
+    # A format fills these.
+    role: Role
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    media: tuple[Media, ...] = ()
+    blocks: int = 1
+    """How many text blocks were joined to make `text`."""
+    reasoning: str = ""
+    signed: bool = False
+    """Its reasoning is bound to everything before it, so an earlier edit invalidates it."""
+    settled: bool = False
+    """A result whose first form the host has already fixed; the result policy is not asked."""
+
+    # The session fills these.
+    key: str = ""
+    """Names the node for good, whatever form it is shown in."""
+    hash: str = ""
+    """`spill_id` of the text as it first arrived."""
+    index: int = 0
+    """Its place among the nodes of the caller's history."""
+    at: Place | None = None
+    """Where it came from; None for a note of ours."""
+    call: Call | None = None
+    """The call that a result answers."""
+    tokens: int = 0
+    baseline: int = 0
+    """The tokens that it would cost with no optimizer."""
+
+    # An edit fills these.
+    version: int = ORIGINAL
+    """ORIGINAL, FRESH for a result that was changed when new, else the number of the cut."""
+    form: str = ""
+    """The reducer or stage that made `text`."""
+    spill: str = ""
+    """The archived text that `text` stands for."""
+    needs: tuple[str, ...] = ()
+    """The keys of the nodes that `text` points to."""
+    words: tuple[str, ...] = ()
+    """The user's messages that a checkpoint carries."""
+
+    memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """Where a plugin may cache what it works out from this form of the node."""
+
+    @property
+    def edited(self) -> bool:
+        return self.version != ORIGINAL
+
+    @property
+    def tool(self) -> str:
+        return self.call.name if self.call else ""
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool to offer the model. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens that a provider billed. The three prompt counts do not overlap."""
+
+    uncached: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.uncached + self.cache_read + self.cache_write
+
+
+class SummaryRequest(list[Any]):
+    """The messages of a summary request, with the route and the limit that the settings ask for."""
+
+    def __init__(
+        self, messages: Iterable[Any], provider: str | None, model: str | None, max_tokens: int
+    ) -> None:
+        super().__init__(messages)
+        self.provider, self.model, self.max_tokens = provider, model, max_tokens
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A summariser's reply."""
+
+    text: str
+    usage: Any = None
+    """A `Usage`, or the provider's own usage object."""
+    cut_off: bool = False
+    """The reply stopped at its token limit."""
+    committed: bool = False
+    """The host has already put it in place of the range, so it cannot be turned down."""

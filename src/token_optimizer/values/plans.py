@@ -1,0 +1,84 @@
+"""The moment before a request, and the plans that plugins make for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.messages import Summary
+from token_optimizer.values.surface import Surface
+
+
+@dataclass(frozen=True)
+class Edit:
+    """New text for one result or, as a `note`, one user message in place of several nodes."""
+
+    keys: tuple[str, ...]
+    text: str
+    form: str
+    spill: str = ""
+    """The id of the archived text that `text` stands for. Archive it before planning the edit."""
+    note: bool = False
+    needs: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Edits to make together or not at all."""
+
+    component: str
+    edits: tuple[Edit, ...]
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Figures to store with the cut. No content."""
+    closing: tuple[str, Mapping[str, Any]] | None = None
+    """The kind and data of an event to store right after the cut."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The compaction engine's limits for one model, in tokens."""
+
+    window: int
+    room: int
+    """The window less the output that is reserved."""
+    ratio: float
+    threshold: int
+    retain: int
+
+
+@dataclass(frozen=True)
+class SummaryOrder:
+    """Asks for a summary of the nodes from `start` up to `end`."""
+
+    start: int
+    end: int
+    instruction: str
+    provider: str | None
+    model: str | None
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """A request that is about to be sent, or one that the provider has refused as too long."""
+
+    agent: Agent
+    surface: Surface
+    overhead: int = 0
+    """The prompt's tokens beyond the surface: system prompt, tools, and what usage has shown."""
+    sent: int = 0
+    """How many leading nodes earlier requests have carried."""
+    cached: int = 0
+    """How many leading nodes the provider should still have cached."""
+    limits: Limits | None = None
+    applied: tuple[Plan, ...] = ()
+    """The plans already carried out for this request."""
+    summarize: Callable[[SummaryOrder], Summary] | None = None
+
+    @property
+    def pressure(self) -> int:
+        """The tokens of the whole prompt."""
+        return self.overhead + self.surface.tokens()
