@@ -24,7 +24,11 @@
       name: token_optimizer.plugins.classic
     - id: lean
       name: token_optimizer.plugins.lean:Lean
+    - id: selector
+      name: token_optimizer.plugins.selector:Selector
     - id: compaction
       name: token_optimizer.plugins.compaction:Engine
     - id: projection
       name: token_optimizer.plugins.projection
+    - id: audit
+      name: token_optimizer.plugins.audit:Audit

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Summary
+from token_optimizer.values.messages import Node, Summary
 from token_optimizer.values.surface import Surface
 
 
@@ -82,3 +82,21 @@ class Step:
     def pressure(self) -> int:
         """The tokens of the whole prompt."""
         return self.overhead + self.surface.tokens()
+
+    @property
+    def may_edit_sent(self) -> bool:
+        """An edit costs the model its signed reasoning, so it waits for a user turn or pressure."""
+        if not self.surface.view(_Signatures).present:
+            return True
+        pressed = self.limits is not None and self.pressure >= self.limits.threshold
+        # A host may add words of its own to a result; the user's turn follows a finished reply.
+        new = self.surface[self.surface.seen - 1 :]
+        at_user_turn = new[-1].role == "user" and not any(node.role == "tool" for node in new)
+        return pressed or at_user_turn
+
+
+class _Signatures:
+    present = False
+
+    def add(self, position: int, node: Node) -> None:
+        self.present = self.present or node.signed

@@ -1,0 +1,5 @@
+"""Audit records."""
+
+
+class Audit:
+    """Writes a record for each event."""

@@ -1,0 +1,5 @@
+"""The selector's profiles."""
+
+
+class Selector:
+    """Fresh, Aggregate, Native, History and TailTrim."""
