@@ -167,6 +167,11 @@ def test_a_large_listing_names_every_folder_and_keeps_errors():
     assert_keeps(text + "find: ‘x’: Permission denied\n", "src/hapex/", "Permission denied")
 
 
+def test_a_recursive_listing_of_bare_names_keeps_them_all():
+    text = "".join(f"./{noun}:\n" + lines(f"{noun}_{{noun}}.py", 24) + "\n" for noun in NOUNS)
+    assert shown(text, "ls -R").count(".py") == 24 * 24
+
+
 def test_a_short_listing_keeps_paths_that_can_be_copied():
     text = lines("/home/dev/shop/src/{noun}.py", 24)
     assert shown(text, "find") == text

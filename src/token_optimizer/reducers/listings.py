@@ -20,7 +20,7 @@ _BRANCH = re.compile(r"(?:\[INFO\] )?([│| \xa0]*+)(?:[├└]─+┬?|[|`]--|[
 _HEADING = re.compile(r"[^\s:]*[./][^\s:]*:|[\w-]+:")
 _SKIPPED = re.compile(r"total [\d.]+[KMG]?|")
 _ALL_NAMES, _SHARED_NAMES, _MOST_FOLDERS, _LARGEST = 200, 60, 150, 400_000
-_FEW_NAMES, _TREE_ROWS = 120, 100
+_FEW_NAMES, _BARE_CHARS, _TREE_ROWS = 120, 12_000, 100
 
 
 class _Entry(NamedTuple):
@@ -46,9 +46,11 @@ def reduce_listing(output: Output, budget: int | None) -> str | None:
             folders[entry.folder].append(entry)
     if len(entries) <= _FEW_NAMES and budget is None:
         return text  # The agent will copy these paths, or wanted their modes, owners and dates.
-    share = len(entries) if len(entries) <= _ALL_NAMES else max(2, _SHARED_NAMES // len(folders))
-    if len(folders) == 1:
-        share = _ALL_NAMES
+    names = sum(len(entry.name) + 1 for entry in entries)
+    share = _ALL_NAMES if len(folders) == 1 else max(2, _SHARED_NAMES // len(folders))
+    # A listing of bare names has nothing to lose but the names, so it keeps many more.
+    if len(entries) <= _ALL_NAMES or 0.6 * len(text) < names < _BARE_CHARS:
+        share = len(entries)
     other = [entry for entry in entries if not entry.folder]
     first = next(entry.start for entry in entries if entry.folder)
     for allowance, most in ((share, _MOST_FOLDERS), (2, 40), (0, 15)):

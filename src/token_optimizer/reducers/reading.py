@@ -96,16 +96,17 @@ def _is_dump(path: str, sample: str) -> bool:
 
 
 def reduce_read(output: Output, budget: int | None) -> str | None:
-    """Takes what was read. Only a budget cuts it, to an exact start and its last lines."""
-    return _excerpt(output.text, budget) if is_read(output) else None
+    """Takes what was read. Only a budget cuts it."""
+    return excerpt(output.text, budget) if is_read(output) else None
 
 
 def reduce_matches(output: Output, budget: int | None) -> str | None:
     """Takes search results that cannot be grouped. They are lines of source, so they are read."""
-    return _excerpt(output.text, budget) if commands.searches(output) else None
+    return excerpt(output.text, budget) if commands.searches(output) else None
 
 
-def _excerpt(text: str, budget: int | None) -> str:
+def excerpt(text: str, budget: int | None) -> str:
+    """The text if it fits, or else its exact start and its last lines."""
     if budget is None or len(text) <= budget:
         return text
     room = max(0, budget - len(f"\n[chars {len(text)}-{len(text)} omitted]\n"))
