@@ -118,6 +118,26 @@ def test_json_lines_keep_failed_records_whole():
     assert_keeps(lines('{{"job":{i},"ok":true}}', 200, at33=odd), odd)
 
 
+def test_json_finds_a_rare_record_nested_in_a_common_one():
+    files = [{"path": f"{i}.rb", "offences": [{"rule": "quotes"}] * 3} for i in range(80)]
+    files[40]["offences"] = [{"rule": "shadowing"}]
+    assert_keeps(json.dumps(files), "40.rb", "shadowing")
+
+
+def test_unindented_xml_keeps_the_element_around_a_rare_one():
+    item = '<note rule="quotes"/>\n'
+    odd = f'<file name="pay.sh">\n{item * 30}<note rule="shadowing"/>\n</file>'
+    text = lines('<file name="{i}.sh">\n' + item * 3 + "</file>", 90, at40=odd)
+    assert_keeps(f'<?xml version="1.0"?>\n{text}', "pay.sh", "shadowing")
+
+
+def test_warnings_in_a_library_stay_when_it_is_what_was_checked():
+    text = lines(
+        "/usr/lib/a.py:{i}:0: C0103: bad name", 90, at40="/usr/lib/a.py:40:0: W06: hides x"
+    )
+    assert_keeps(text, "hides x")
+
+
 def test_json_maps_ids_to_records():
     nodes = {f"n{i}": {"state": "draining" if i == 61 else "ready"} for i in range(200)}
     assert_keeps(json.dumps(nodes, indent=2), '"n61","draining"')

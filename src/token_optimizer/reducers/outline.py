@@ -18,9 +18,11 @@ _DIAGNOSTIC = re.compile(
     rf"\s*+(?:(?:[ew]: )?{signs.LOCATION.pattern}:?\s+(?=\S)|\d+:\d+\s+(?=\S)"
     r"|(?=(?:warning|error)(?:\[\w+\])?: ))"
 )
-_POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[) ?\S+:\d")
+_POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[|,-\[) ?\S+:\d")
 _QUOTED_SOURCE = re.compile(r"\s*+\d+ *[|│+-]|\s*+[|│=] |(?:help|note|hint)\b|\.\.\.$")
 _UNDERLINE = re.compile(r"[\s|]*[~^]")
+_GO_FILE = re.compile(r"\s++\S+\.go:\d")
+_XML = re.compile(r"<\?xml|<[\w:]+ \w+=")
 _WORDS = re.compile(r"[^\W_]")
 _ZEROES = str.maketrans("123456789", "000000000")
 _READ_CHARS = 400
@@ -53,6 +55,8 @@ class Outline:
             _alarm(text) if d[3] else Rank.PLAIN
             for text, d in zip(self.texts, described, strict=True)
         ]
+        if rows and _XML.match(rows[0]) and not any(self.indents[:10]):
+            self.indents = _element_depths(rows)
         self.parents, self.ends = self._nesting()
         self.bodies = self._bodies()
         for row in self.bodies:
@@ -116,7 +120,7 @@ class Outline:
             if self.indents[row] and kinds[row - 1] is Kind.TEXT:
                 if _POINTER.match(self.bare[row]):
                     kinds[row - 1] = Kind.DIAGNOSTIC
-                elif kinds[row] is Kind.FRAME and self.bare[row].startswith("\t/"):
+                elif kinds[row] is Kind.FRAME and _GO_FILE.match(self.bare[row]):
                     # Go names the function on one line and its file on the next.
                     kinds[row - 1], kinds[row] = Kind.FRAME, Kind.TEXT
         for row, kind in enumerate(kinds):
@@ -136,6 +140,15 @@ class Outline:
             return kind is Kind.FILLER
         following = self.bare[row + 1] if row + 1 < len(self.bare) else ""
         return deeper or bool(_QUOTED_SOURCE.match(self.bare[row]) or _UNDERLINE.match(following))
+
+
+def _element_depths(rows: list[str]) -> list[int]:
+    """Indentation for XML that has none."""
+    depth, depths = 0, []
+    for row in rows:
+        depths.append(max(0, depth - row.startswith("</")))
+        depth += row.count("<") - 2 * row.count("</") - sum(map(row.count, ("/>", "<?", "<!")))
+    return depths
 
 
 def _describe(text: str) -> tuple[Kind, int, int, bool]:

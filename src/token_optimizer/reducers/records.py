@@ -119,17 +119,17 @@ class _Writer:
 
     def _table(self, nodes: list[_Node], depth: int) -> str:
         flat = [_flatten(node.value) for node in nodes]
-        keys = list(dict.fromkeys(key for record in flat for key in record))[:200]
-        columns = {key: [record.get(key, "") for record in flat] for key in keys}
+        columns = _columns(flat)
+        keys = list(columns)
         same = [key for key in keys if len(set(columns[key])) == 1]
         varying = {key: column for key, column in columns.items() if key not in same}
-        failed = _failed(varying)
+        whole = _failed(varying) | _with_odd_children([node.value for node in nodes])
         picked, listed = _picked(varying, len(nodes))
         chosen = _chosen(varying, max(40, min(self._width, 3000 // len(nodes))) if listed else 400)
         first = self._leaves(nodes[0])
         stated = [key for key in same if key in first and first[key].end - first[key].start < 100]
-        rows = {i: self.write(nodes[i], depth) for i in failed}
-        for i in picked - failed:
+        rows = {i: self.write(nodes[i], depth) for i in whole}
+        for i in picked - whole:
             leaves = self._leaves(nodes[i])
             cells = (self.write(leaves[key], depth) if key in leaves else "" for key in chosen)
             rows[i] = ",".join(cells)
@@ -207,6 +207,29 @@ def _flatten(record: dict[str, Any], prefix: str = "") -> dict[str, str]:
             found.update(_flatten(value, f"{prefix}{key}."))
         else:
             found[prefix + key] = repr(value)
+    return found
+
+
+def _columns(records: list[dict[str, str]]) -> dict[str, list[str]]:
+    keys = list(dict.fromkeys(key for record in records for key in record))[:200]
+    return {key: [record.get(key, "") for record in records] for key in keys}
+
+
+def _with_odd_children(records: list[dict[str, Any]]) -> set[int]:
+    """Where records hold lists of records, those with a child that stands out among them all."""
+    found = set()
+    for key in list(records[0])[:200]:
+        children = [
+            (i, child)
+            for i, record in enumerate(records)
+            if isinstance(record.get(key), list)
+            for child in record[key]
+            if isinstance(child, dict)
+        ]
+        if len(children) >= _FEW:
+            columns = _columns([_flatten(child) for _, child in children])
+            odd = {0} | outliers.standouts(columns.values())
+            found.update(sorted({children[row][0] for row in odd})[:_FEW])
     return found
 
 

@@ -54,14 +54,17 @@ def keep_diagnostics(ranking: Ranking) -> None:
     outline = ranking.outline
     rows: list[int] = []
     notes = {}
-    for row in ranking.rows[Kind.DIAGNOSTIC]:
-        if outline.in_library(row) and outline.alarms[row] is Rank.PLAIN:
+    every = ranking.rows[Kind.DIAGNOSTIC]
+    has_errors = any(outline.alarms[row] is Rank.FAILURE for row in every)
+    # Remarks on a library only explain an error, unless the library is what was being checked.
+    explains = has_errors and not all(map(outline.in_library, every))
+    for row in every:
+        if explains and outline.in_library(row) and outline.alarms[row] is Rank.PLAIN:
             continue
         if rows and outline.message(row).startswith(("note:", "help:")):
             notes[row] = rows[-1]
         else:
             rows.append(row)
-    has_errors = any(outline.alarms[row] is Rank.FAILURE for row in rows)
     for family in families((row, outline.alarms[row], outline.message(row)) for row in rows):
         ranking.groups.append(family.rows)
         if outline.alarms[family.rows[0]] is Rank.FAILURE:

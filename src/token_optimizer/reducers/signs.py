@@ -27,7 +27,7 @@ _WARNING = re.compile(r"(?i)(?<![\w/.-])warn(?:ing)?\b|\Bwarning:|deprecated|警
 
 PASSED = re.compile(
     r"^\s*+(?:[✓✔√]|ok\s|PASS\b|--- PASS|=== (?:RUN|CONT|PAUSE)|# Subtest|\[ +(?:OK|RUN) +\]"
-    r"|\(pass\)|Passed\s)| PASSED\b|\.\.\. ?(?:ok|OK)$| Passed +[\d.]+ sec"
+    r"|\(pass\)|Passed\s)| PASS(?:ED\b|[ |\]]*$)|\.\.\. ?(?:ok|OK)$| Passed +[\d.]+ sec"
 )
 TALLY = re.compile(
     r"(?i)\b\d+ (?:tests?|examples?|specs?|pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|warnings?"
@@ -41,7 +41,7 @@ FRAME = re.compile(
       | \s*+File\ ".*",\ line\ \d+                  # Python
       | \s*+\#\d*\ +(?:0x|\S+[:(]\d+)               # sanitizers, debuggers, PHP, RSpec
       | \s++\d+:\ +(?:0x|\S+::)                     # Rust
-      | \t\S+:\d+(?:\ \+0x\w+)?$                   # Go
+      | \t\S+:\d+$ | \s++\S+:\d+\ \+0x\w+$         # Go
     """,
     re.VERBOSE,
 )
