@@ -18,6 +18,7 @@ from token_optimizer.host.state import State
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Call, Node, SummaryRequest, Tool, spill_id
 from token_optimizer.values.results import ToolResult
+from token_optimizer.values.surface import Surface
 
 Summarize = Callable[[SummaryRequest], Any]
 """Returns the summary's text, its text and usage, or a `Summary`. It may be async."""
@@ -44,6 +45,11 @@ class Session:
         """The tool definitions to add to each request. They never change within a session."""
         define = self._state.conversation.format.tool
         return [define(Tool(**tool)) for tool in copy.deepcopy(self._state.journal.header["tools"])]
+
+    @property
+    def surface(self) -> Surface:
+        """The nodes of the last request, for a host that makes the edits itself. Read only."""
+        return self._state.conversation.surface
 
     def handles(self, name: str) -> bool:
         """Whether `name` is one of `tools`, and so is for `call_tool`."""
@@ -132,6 +138,12 @@ class Session:
             billed = read_usage(usage)
             with self._recording():
                 self.agent.log.record("usage", **accounts.usage(self.agent, billed))
+
+    def follow(self, messages: Sequence[Any]) -> None:
+        """Take in the history between requests, so that `post_execute` sees the model's reply."""
+        state, agent = self._state, self.agent
+        with state.lock:
+            state.durably(agent, lambda: state.follow(agent, messages), lambda: None)
 
     def post_execute(self, result: ToolResult) -> str:
         """The text that the model should see of one new result. `prepare` will agree with it."""
