@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.reducers.instructions import carries_instruction, is_instruction
 from token_optimizer.reducers.output import Output, Reducer
 from token_optimizer.reducers.pipeline import BUILT_IN, Named, reduce
 from token_optimizer.reducers.reading import excerpt, is_read
@@ -25,13 +25,6 @@ _MARKER_TOKENS = 110
 _LEAST_SAVING, _LEAST_SHARE = 200, 0.2
 _COUNTED_CHARS = 200_000
 
-_INSTRUCTION = re.compile(
-    r"(?i)\W{0,5}(?:(?:error|tool_use_error)\W{1,3})?(?:(?:the )?user (?:has )?"
-    r"(?:answered|approved|rejected|denied|declined|refused|responded|said|doesn't want)"
-    r"|request interrupted by user|skill[ _>]|launching skill|base directory for this skill"
-    r"|(?:updated )?(?:todos?|to-do list|plan)(?::|\"| have been| updated))"
-)
-_REMINDER = re.compile(r"</system[-_]reminder>\s*\Z")
 _WHOLE = (Named("read", lambda output, budget: excerpt(output.text, budget)),)
 
 
@@ -49,13 +42,13 @@ class Lean:
     ) -> Shortened | Kept | None:
         if agent.settings["profile"] != "lean":
             return None
-        if _INSTRUCTION.match(result.text):
+        if is_instruction(result.text):
             return Kept("instruction", final=True)
         output = Output(result.text, result.tool, result.arguments, result.is_error)
         count = agent.counter.count
         if surface.view(_Repeats).asks_again(output):
             return _shorten(output, _WHOLE, CEILING, count) or Kept("repeated-call", final=True)
-        if _REMINDER.search(result.text[-100:]):
+        if carries_instruction(result.text):
             return _shorten(output, _WHOLE, CEILING, count) or Kept("instruction")
         if is_read(output):
             return _shorten(output, BUILT_IN, CEILING, count) or Kept("read")
