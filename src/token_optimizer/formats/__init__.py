@@ -12,7 +12,11 @@ NAMES = ("chat", "anthropic", "responses")
 
 
 class Format(Protocol):
-    """A format translates and holds no policy. A module of four functions will do."""
+    """A format translates and holds no policy. A module of four functions will do.
+
+    If its provider has rules of order that a note can break, it also has `arrange(messages)`,
+    which returns the messages in an order that the provider accepts.
+    """
 
     def read(self, message: Any) -> list[Node]:
         """The message's parts, one at least: each tool result alone, and the rest together."""

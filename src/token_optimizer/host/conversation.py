@@ -94,7 +94,11 @@ class Conversation:
                 request[slot] = write(request[slot], parts)
         for slot, text in layout.notes.items():
             request[slot] = self.format.note(text)
-        return request
+        return self.arrange(request) if layout.notes else request
+
+    def arrange(self, request: list[Any]) -> list[Any]:
+        """A request that holds a note of ours, in an order that its provider accepts."""
+        return getattr(self.format, "arrange", list)(request)
 
     def _first_form(
         self, node: Node, agent: Agent, decide: Callable[[Node], Rewrite | None]

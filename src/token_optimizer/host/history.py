@@ -109,6 +109,8 @@ class History:
             node,
             key=rewrite.note_key if rewrite and rewrite.note else f"{digest}.{self._said[digest]}",
             hash=text_hash,
+            # DeepSeek binds no reasoning, and refuses a history that has lost it.
+            signed=node.signed and "deepseek" not in (agent.model or "").lower(),
             index=len(self.nodes),
             at=at,
             call=call,

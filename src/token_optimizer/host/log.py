@@ -32,6 +32,7 @@ _SCHEMA = (
     """CREATE TABLE events (
         session TEXT NOT NULL, seq INTEGER NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL,
         inherited INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (session, seq))""",
+    "CREATE INDEX replies ON events (data) WHERE kind = 'reply'",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
 
@@ -90,6 +91,13 @@ class SessionLog:
         with self._database() as database:
             rows = database.execute(query, (session, after, kind))
             return [Event(row[0], _load(row[1]), row[2], row[3], bool(row[4])) for row in rows]
+
+    def session_of_reply(self, reply: str) -> str | None:
+        """The session that got the reply to which its provider gave this id."""
+        query = "SELECT session FROM events WHERE kind = 'reply' AND data = ? ORDER BY rowid DESC"
+        with self._database() as database:
+            row = database.execute(query, (_dump({"id": reply}),)).fetchone()
+            return str(row[0]) if row else None
 
     def append(
         self,

@@ -105,7 +105,7 @@ class Request:
         self._state.flush(self._agent)  # The bracket's start is stored before the model is asked.
         conversation = self._state.conversation
         messages = conversation.render(self._messages, order.end)
-        messages.append(conversation.format.note(order.instruction))
+        messages = conversation.arrange([*messages, conversation.format.note(order.instruction)])
         reply = self._summarize(
             SummaryRequest(messages, order.provider, order.model, order.max_tokens)
         )

@@ -145,6 +145,11 @@ class Session:
         with state.lock:
             state.durably(agent, lambda: state.follow(agent, messages), lambda: None)
 
+    def record_reply(self, id: str) -> None:
+        """Note a reply's id, by which a history that the provider holds finds this session."""
+        with self._recording():
+            self.agent.log.record("reply", id=id)
+
     def post_execute(self, result: ToolResult) -> str:
         """The text that the model should see of one new result. `prepare` will agree with it."""
         if result.nested:

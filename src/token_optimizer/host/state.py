@@ -130,6 +130,7 @@ class State:
             node.is_error,
             has_media=bool(node.media),
             blocks=node.blocks,
+            nested=bool(node.call and node.call.nested),
         )
         return self.decide(agent, node, result)
 

@@ -35,6 +35,8 @@ class Call:
     id: str
     name: str
     arguments: str
+    nested: bool = False
+    """A program that the provider runs made the call, and reads its result."""
 
     @cached_property
     def parsed(self) -> Mapping[str, Any]:
@@ -79,6 +81,8 @@ class Node:
     reasoning: str = ""
     signed: bool = False
     """Its reasoning is bound to everything before it, so an earlier edit invalidates it."""
+    joined: bool = False
+    """It carries on what came before, as a server tool's late result does, so no cut parts them."""
     settled: bool = False
     """A result whose first form the host has already fixed; the result policy is not asked."""
 

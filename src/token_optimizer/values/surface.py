@@ -27,13 +27,19 @@ class Surface(Sequence[Node]):
         self._nodes: list[Node] = []
         self._positions: dict[str, int] = {}
         self._tokens = [0]
+        self._callers: dict[str, int] = {}
+        self._within_call: set[int] = set()
         self._views: dict[Any, tuple[View, int]] = {}
         self.baseline = 0
         for node in nodes:
             self.append(node)
 
     def append(self, node: Node) -> None:
-        self._positions[node.key] = len(self._nodes)
+        position = self._positions[node.key] = len(self._nodes)
+        if node.role == "tool":
+            self._within_call.update(range(self._callers.pop(node.call_id, position) + 1, position))
+        for call in node.calls:
+            self._callers[call.id] = position
         self._nodes.append(node)
         self._tokens.append(self._tokens[-1] + node.tokens)
         self.baseline += node.baseline
@@ -68,7 +74,7 @@ class Surface(Sequence[Node]):
         if not 0 < position < len(self):
             return True
         before, after = self[position - 1], self[position]
-        if after.role == "tool" or before.calls:
+        if after.role == "tool" or after.joined or before.calls or position in self._within_call:
             return False
         return not before.role == after.role == "assistant"
 
