@@ -24,8 +24,11 @@ _INITIAL: Figures = {
     **dict.fromkeys(("otherTokens", "cost", "baselineCost", "estimated", "unpriced"), 0),
     "contextTokens": None,
     "contextWindow": None,
-    "lastRequest": {},
+    "justCut": False,
+    "last": {"added": {}, "prices": [0, 0, 0, 0], "claimed": 0, "output": 0},
 }
+"""`last` is the latest request: what it added to the sums, the cache reads that it is assumed to
+have kept across a cut, and the output that its usage reported."""
 
 
 def _cost(prices: Sequence[float], tokens: int, cached: int, output: int = 0) -> float:
@@ -33,10 +36,14 @@ def _cost(prices: Sequence[float], tokens: int, cached: int, output: int = 0) ->
     return (cached * read + (tokens - cached) * write + output * written_out) / 1e6
 
 
-def _result(data: Data) -> Data:
+def _plus(state: Figures, added: Data, **changed: Any) -> Figures:
+    return {**state, **{key: state[key] + value for key, value in added.items()}, **changed}
+
+
+def _result(state: Figures, data: Data) -> Figures:
     if not data.get("mode"):
-        return {}
-    return {
+        return state
+    added = {
         "originalChars": data["originalChars"],
         "retainedChars": data["originalChars"] - data["savedChars"],
         "savedChars": data["savedChars"],
@@ -44,81 +51,107 @@ def _result(data: Data) -> Data:
         "compressedResults": 1,
         "spilledResults": int(data["mode"] == "large"),
     }
+    return _plus(state, added)
 
 
-def _request(data: Data) -> Data:
-    """A round that only retrieves has no counterpart without us, so all of it is our cost."""
-    prices, asked = data["prices"], data["retrievalTokens"]
-    baseline, baseline_cached = (0, 0) if asked else (data["baseline"], data["baselineCached"])
-    return {
+def _request(state: Figures, data: Data) -> Figures:
+    # Usage may have shown a system prompt or tools that we are not given. Both sides send them.
+    prices, unseen = data["prices"], data["pressure"] - data["tokens"]
+    cached = data["cachedTokens"] and data["cachedTokens"] + unseen
+    added = {
         "requests": 1,
-        "promptTokens": data["tokens"],
-        "baselinePromptTokens": baseline,
-        "otherTokens": asked,
-        "cost": _cost(prices, data["tokens"], data["cachedTokens"], asked),
-        "baselineCost": _cost(prices, baseline, baseline_cached),
+        "promptTokens": data["pressure"],
+        "cost": _cost(prices, data["pressure"], cached),
         "estimated": int(not data["exact"]),
         "unpriced": int(not data["priced"]),
     }
+    if data["retrievalTokens"]:
+        # Neither this request nor the reply that asked to retrieve would exist without us.
+        # If that reply's usage was recorded, both sides have been charged for it.
+        billed = state["last"]["output"]
+        asking = 0 if billed else data["retrievalTokens"]
+        added["otherTokens"] = billed or asking
+        added["cost"] += _cost(prices, 0, 0, asking)
+        added["baselineCost"] = -_cost(prices, 0, 0, billed)
+    else:
+        baseline_cached = data["baselineCached"] and data["baselineCached"] + unseen
+        added["baselinePromptTokens"] = data["baseline"] + unseen
+        added["baselineCost"] = _cost(prices, data["baseline"] + unseen, baseline_cached)
+    claimed = cached if state["justCut"] else 0
+    last = {"added": added, "prices": prices, "claimed": claimed, "output": 0}
+    context = {"contextTokens": data["pressure"], "contextWindow": data["window"]}
+    return _plus(state, added, **context, last=last, justCut=False)
 
 
-def _summary_request(data: Data) -> Data:
+def _refused(state: Figures, data: Data) -> Figures:
+    """The provider bills nothing for a request that it refuses."""
+    undone = {key: -value for key, value in state["last"]["added"].items()}
+    return _plus(state, undone, last={**state["last"], "added": {}})
+
+
+def _usage(state: Figures, data: Data) -> Figures:
+    """The reply is paid for with or without us. A cache that our cut lost is our cost alone.
+
+    Providers cache up to stored boundaries, so a cut may lose more than the text after it.
+    """
+    last, prices = state["last"], state["last"]["prices"]
+    reply = _cost(prices, 0, 0, data["output"])
+    lost = max(0, last["claimed"] - data["cache_read"]) if state["cacheReadTokens"] else 0
+    rewrite = _cost(prices, lost, 0) - _cost(prices, lost, lost)
+    return _plus(
+        state,
+        {**_billed(data), "cost": reply + rewrite, "baselineCost": reply},
+        contextTokens=data["uncached"] + data["cache_read"] + data["cache_write"],
+        last={**last, "added": {}, "claimed": 0, "output": data["output"]},
+    )
+
+
+def _summary_request(state: Figures, data: Data) -> Figures:
     """A summary is paid for whether or not it was used."""
     if "promptTokens" not in data:
-        return {}
+        return state
     prompt, output = data["promptTokens"], data["outputTokens"]
-    return {
+    added = {
         "otherTokens": prompt + output,
         "cost": _cost(data["prices"], prompt, data["cachedTokens"], output),
         "estimated": int(data["usage"] is None),
-        **(_usage(data["usage"]) if data["usage"] else {}),
+        **(_billed(data["usage"]) if data["usage"] else {}),
     }
+    return _plus(state, added)
 
 
-def _cut(data: Data) -> Data:
-    if data["component"] != "summary":
-        return {"cuts": 1}
-    return {"compactionCount": 1, "compactedTokens": data["details"]["shadowedTokenCount"]}
+def _cut(state: Figures, data: Data) -> Figures:
+    added = {"cuts": 1}
+    if data["component"] == "summary":
+        added = {"compactionCount": 1, "compactedTokens": data["details"]["shadowedTokenCount"]}
+    context, removed = state["contextTokens"], data["tokensBefore"] - data["tokensAfter"]
+    return _plus(state, added, contextTokens=context and max(0, context - removed), justCut=True)
 
 
-def _usage(data: Data) -> Data:
+def _billed(usage: Data) -> Data:
     return {
-        "uncachedInputTokens": data["uncached"],
-        "cacheReadTokens": data["cache_read"],
-        "cacheWriteTokens": data["cache_write"],
-        "outputTokens": data["output"],
+        "uncachedInputTokens": usage["uncached"],
+        "cacheReadTokens": usage["cache_read"],
+        "cacheWriteTokens": usage["cache_write"],
+        "outputTokens": usage["output"],
     }
 
 
-_INCREMENTS: dict[str, Callable[[Data], Data]] = {
+_STEPS: dict[str, Callable[[Figures, Data], Figures]] = {
     "tool/result": _result,
     "request": _request,
+    "request/refused": _refused,
+    "usage": _usage,
     "compaction/end": _summary_request,
     "surface/cut": _cut,
-    "usage": _usage,
-    "retrieval": lambda data: {"retrievals": 1},
+    "retrieval": lambda state, data: _plus(state, {"retrievals": 1}),
 }
 
 
 def _apply(state: Figures, event: Event) -> Figures:
-    data, changed = event.data, dict[str, Any]()
-    added = (
-        _INCREMENTS[event.kind](data) if event.kind in _INCREMENTS and not event.inherited else {}
-    )
-    if event.kind == "request":
-        changed = {"contextTokens": data["pressure"], "contextWindow": data["window"]}
-        changed["lastRequest"] = added
-    elif event.kind == "request/refused":  # The provider bills nothing for it.
-        added = {key: -value for key, value in state["lastRequest"].items()}
-        changed = {"lastRequest": {}}
-    elif event.kind == "usage":
-        changed = {"contextTokens": data["uncached"] + data["cache_read"] + data["cache_write"]}
-    elif event.kind == "surface/cut" and added and state["contextTokens"] is not None:
-        removed = data["tokensBefore"] - data["tokensAfter"]
-        changed = {"contextTokens": max(0, state["contextTokens"] - removed)}
-    if not (added or changed):
-        return state
-    return {**state, **{key: state[key] + value for key, value in added.items()}, **changed}
+    """What a fork inherited is its parent's saving."""
+    step = None if event.inherited else _STEPS.get(event.kind)
+    return step(state, event.data) if step else state
 
 
 def _view(state: Figures) -> Figures:

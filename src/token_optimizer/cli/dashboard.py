@@ -1,0 +1,43 @@
+"""`token-optimizer dashboard`: a read-only local page of the savings."""
+
+from __future__ import annotations
+
+import secrets
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from token_optimizer import Host
+from token_optimizer.cli.options import patch_option
+
+
+@click.command()
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="NUMBER",
+    help="The port on 127.0.0.1.  [default: a free one]",
+)
+@patch_option
+def dashboard(port: int, patches: Sequence[Path]) -> None:
+    """Serve a read-only page of the savings on this computer, live while agents run."""
+    try:
+        from token_optimizer.dashboard import server
+    except ModuleNotFoundError as error:
+        advice = "install it with: pip install 'token-optimizer[dashboard]'"
+        raise click.ClickException(f"the dashboard needs {error.name}; {advice}") from error
+    with Host.load(patches=patches) as host:
+        try:
+            listener = socket.create_server((server.LOOPBACK, port))
+        except OSError as error:
+            cause = f"cannot listen on port {port}; choose another with --port: {error.strerror}"
+            raise click.ClickException(cause) from error
+        token = secrets.token_urlsafe(24)
+        with listener, suppress(KeyboardInterrupt):
+            click.echo(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/?token={token}")
+            click.echo("Open that address in a browser. Ctrl+C stops the dashboard.", err=True)
+            server.serve(host, token, listener)

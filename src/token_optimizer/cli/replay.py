@@ -1,0 +1,107 @@
+"""`token-optimizer replay`: what recorded sessions would have cost."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import Progress
+
+from token_optimizer.cli.options import json_option, patch_option
+from token_optimizer.formats.logs import Recording, UnreadableLog, find_logs, read_log
+from token_optimizer.replay import page, run, terminal
+from token_optimizer.replay.report import report
+from token_optimizer.replay.sandbox import Sandbox
+from token_optimizer.settings.keys import PROFILES
+
+
+@click.command()
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(True, path_type=Path)
+)
+@click.option(
+    "--profile",
+    type=click.Choice([*PROFILES, "all"], case_sensitive=False),
+    help="The profile to try, or all of them.  [default: the configured one]",
+)
+@click.option("--model", metavar="NAME", help="Price and count as this model, not the logged one.")
+@click.option(
+    "--context-window",
+    "window",
+    type=click.IntRange(1),
+    metavar="TOKENS",
+    help="The window to assume.  [default: the log's, or the model's]",
+)
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    metavar="FILE",
+    help="Also write one self-contained page with charts.",
+)
+@json_option
+@patch_option
+def replay(
+    paths: Sequence[Path],
+    profile: str | None,
+    model: str | None,
+    window: int | None,
+    html: Path | None,
+    as_json: bool,
+    patches: Sequence[Path],
+) -> None:
+    """Show what recorded sessions would have cost, against no policy.
+
+    PATH is an agent's log, or a folder of them. No model is called, and nothing is archived.
+    """
+    files = list({file.resolve(): file for path in paths for file in find_logs(path)}.values())
+    if html and not html.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
+    if html and html.resolve() in map(Path.resolve, files):
+        raise click.BadParameter("it would overwrite a log", param_hint="--html")
+    sandboxes = [Sandbox(patches, None if profile == "all" else profile)]
+    chosen = sandboxes[0].settings["profile"]
+    if profile == "all":
+        sandboxes += [Sandbox(patches, name) for name in PROFILES if name != chosen]
+
+    sessions, skipped = [], []
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        task = progress.add_task("Replaying", total=len(files))
+        for done, file in enumerate(files, 1):
+            try:
+                recordings = read_log(file)
+            except UnreadableLog as error:
+                if file in paths:  # One bad file does not spoil a folder, but this was asked for.
+                    raise
+                skipped.append(str(error))
+            else:
+                skipped += [] if recordings else [f"{file}: the model has not replied yet"]
+                steps = len(sandboxes) * sum(len(each.replies) for each in recordings)
+                advance = partial(progress.advance, task, 1 / max(1, steps))
+                for each in recordings:
+                    sessions.append(run.replay(_assuming(each, model, window), sandboxes, advance))
+            progress.update(task, completed=done)
+    if not sessions:
+        causes = skipped or ["no file there is named *.json or *.jsonl, compressed or not"]
+        raise click.ClickException("\n".join(["found no session to replay:", *causes]))
+
+    figures = report(sessions, chosen, skipped)
+    if as_json:
+        click.echo(json.dumps(figures, indent=2))
+    else:
+        terminal.show(figures, Console(highlight=False))
+    if html:
+        html.write_bytes(page.page(figures, sessions))
+        click.echo(f"Wrote {click.format_filename(html)}", err=True)
+
+
+def _assuming(recording: Recording, model: str | None, window: int | None) -> Recording:
+    """The logged provider and window belong to the logged model."""
+    if model and model != recording.model:
+        recording = replace(recording, model=model, provider=None, context_window=None)
+    return replace(recording, context_window=window or recording.context_window)

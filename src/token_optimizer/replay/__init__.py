@@ -1,0 +1,1 @@
+"""Replay of recorded sessions: what they would have cost under a profile, and with no policy."""

@@ -1,0 +1,158 @@
+"""Replayed recordings, added up into the one object that every form of the report shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from token_optimizer import excerpts
+from token_optimizer.replay.run import Replayed
+from token_optimizer.settings import selector
+
+Figures = dict[str, Any]
+
+
+def report(sessions: Sequence[Replayed], profile: str, skipped: Sequence[str]) -> Figures:
+    """`totals` and `sessions` are those of `profile`; `profiles` compares all that were run."""
+    return {
+        "profile": profile,
+        "totals": _figures(sessions, profile),
+        "profiles": {name: _figures(sessions, name) for name in sessions[0].runs},
+        "sessions": [_session(each, profile) for each in sessions],
+        "assumptions": list(_assumptions(sessions)),
+        "skipped": list(skipped),
+    }
+
+
+def change(ratio: float | None) -> str:
+    """A ratio to the baseline, in words that cannot be taken the wrong way round."""
+    if ratio is None:
+        return "--"
+    percent = f"{abs(ratio - 1):.1%}"
+    return "no change" if percent == "0.0%" else f"{percent} {'less' if ratio < 1 else 'more'}"
+
+
+def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
+    calls = [call for each in sessions for call in each.runs[profile].calls]
+    ours = [charge for call in calls for charge in call]
+    theirs = [charge for each in sessions for charge in each.baseline]
+    bill, baseline = (sum(charge.cost for charge in side) for side in (ours, theirs))
+    tokens, recorded = (sum(charge.prompt_tokens for charge in side) for side in (ours, theirs))
+    priced = all(each.prices.known for each in sessions)
+    return {
+        "sessions": len(sessions),
+        "calls": len(calls),
+        "bill_ratio": bill / baseline if baseline else None,
+        "bill": bill if priced else None,
+        "baseline_bill": baseline if priced else None,
+        "prompt_ratio": tokens / recorded,
+        "prompt_tokens": tokens,
+        "baseline_prompt_tokens": recorded,
+        "peak_tokens": max(charge.prompt_tokens for charge in ours),
+        "baseline_peak_tokens": max(charge.prompt_tokens for charge in theirs),
+        "cache_breaks": sum(charge.broke_cache for charge in ours),
+        "likely_retrievals": len(ours) - len(calls),
+        "dearer_sessions": sum(_is_dearer(each, profile) for each in sessions),
+        "exact_counts": all(each.counter.exact for each in sessions),
+    }
+
+
+def _is_dearer(session: Replayed, profile: str) -> bool:
+    ours = sum(charge.cost for call in session.runs[profile].calls for charge in call)
+    return ours > sum(charge.cost for charge in session.baseline)
+
+
+def _session(session: Replayed, profile: str) -> Figures:
+    figures = _figures([session], profile)
+    del figures["sessions"], figures["dearer_sessions"]
+    return {
+        "name": session.name,
+        "format": session.format,
+        "model": session.model,
+        "context_window": session.window,
+        **figures,
+        "omitted_tokens": session.omitted_tokens,
+        "notes": list(session.notes),
+    }
+
+
+def _assumptions(sessions: Sequence[Replayed]) -> Iterator[str]:
+    yield (
+        "No model ran: the agent is assumed to act as recorded, so task success is not measured. "
+        "Where a summary is due, old results are masked or folded instead."
+    )
+    yield (
+        "When a reply quotes a line or a name that only cut text holds, one more model call is "
+        f"charged, and up to {excerpts.MAX_CHARS:,} retrieved characters join the history."
+    )
+    yield (
+        "Leading messages that a request shares with the one before are billed as cache reads, "
+        "the rest as cache writes, and each logged reply as output."
+    )
+    expiries = sum(each.expiries for each in sessions)
+    yield (
+        f"The cache expires on both sides after recorded pauses that outlast it ({expiries:,} "
+        "here). The policy is not told, so it misses those chances of a free cut."
+        if expiries
+        else "The cache never expires: no recorded pause is known to outlast it."
+    )
+    yield from _counting(sessions)
+    yield from _pricing(sessions)
+    if unknown := [each for each in sessions if each.window is None]:
+        yield (
+            f"{_some(unknown, sessions)} no known context window, so nothing is compacted there. "
+            "Pass --context-window."
+        )
+    over = sum(c.prompt_tokens > s.window for s in sessions if s.window for c in s.baseline)
+    if over:
+        yield f"{over:,} recorded requests exceed the window, and are billed as if they had fitted."
+
+
+def _counting(sessions: Sequence[Replayed]) -> Iterator[str]:
+    for counter in dict.fromkeys(each.counter for each in sessions):
+        if counter.exact:
+            yield f"Tokens are counted with the tokenizer {counter.id}."
+        else:
+            yield f"Tokens are estimated: {counter.reason}."
+    strict = [name for name in sessions[0].runs if name in selector.PROFILES[1:]]
+    if strict and not all(each.counter.exact for each in sessions):
+        yield f"Where tokens are estimated, these profiles reduce nothing: {', '.join(strict)}."
+    pairs = [
+        (charge.prompt_tokens, recorded)
+        for each in sessions
+        for charge, recorded in zip(each.baseline, each.recorded_tokens, strict=True)
+        if recorded
+    ]
+    if pairs:
+        counted, billed = map(sum, zip(*pairs, strict=True))
+        yield (
+            "The system prompt and tools that a log omits are sized from its first recorded usage. "
+            f"The count with no policy then comes to {counted / billed:.0%} of the recorded usage."
+        )
+    if silent := [each for each in sessions if each.omitted_tokens is None]:
+        yield (
+            f"{_some(silent, sessions)} no recorded usage. Any system prompt, tools or reasoning "
+            "that a log omits would make the real change a smaller share of the bill."
+        )
+
+
+def _pricing(sessions: Sequence[Replayed]) -> Iterator[str]:
+    models: dict[tuple[float, float, float, bool], dict[str, None]] = {}
+    for each in sessions:
+        rates = each.prices.cache_read, each.prices.cache_write, each.prices.output
+        models.setdefault((*rates, each.prices.known), {})[each.model or "an unnamed model"] = None
+    for (read, write, output, known), names in models.items():
+        sheet = f"cache read {read:g}, cache write {write:g}, output {output:g}"
+        if known:
+            yield f"Prices of a million tokens for {', '.join(names)}: {sheet}."
+        else:
+            yield (
+                f"No prices are known for {', '.join(names)}, so cautious ratios stand in "
+                f"({sheet}) and no money is shown. Pass --model, or set `prices`."
+            )
+
+
+def _some(some: Sequence[Replayed], sessions: Sequence[Replayed]) -> str:
+    if len(sessions) == 1:
+        return "The session has"
+    return f"{len(some):,} of {len(sessions):,} sessions {'has' if len(some) == 1 else 'have'}"

@@ -1,0 +1,64 @@
+"""The user's own composition, mounted so that it stores nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from token_optimizer import Host, Session, hookimpl, mount, settings
+from token_optimizer.formats.logs import Recording
+from token_optimizer.host.composition import Patch, compose, find_home
+from token_optimizer.spills import Unavailable
+from token_optimizer.values.messages import spill_id
+from token_optimizer.values.results import Artifact
+
+_STORES = ("archive", "sessionLog")
+_NO_AUDIT = {"id": "audit", "disabled": True}
+
+
+class Sandbox:
+    """One profile's plugins. With no `profile`, the one that the patches choose."""
+
+    def __init__(self, patches: Sequence[Patch], profile: str | None = None) -> None:
+        changes: list[dict[str, object]] = [dict(_NO_AUDIT)]
+        if profile:  # A row's `config` is replaced whole, so the user's keys are repeated.
+            row = next(row for row in compose(patches, find_home()) if row.id == settings.ROW)
+            changes.append({"id": settings.ROW, "config": {**row.config, "profile": profile}})
+        self._context = mount([*patches, changes])
+        self._archive, self._numbers = _MemoryArchive(), count(1)
+        self.settings = self._context.settings
+        manager = self._context.manager
+        # By service and not by row, since the user may have mounted stores of their own.
+        for plugin in manager.get_plugins():
+            if getattr(plugin, "provides", None) in _STORES or hasattr(plugin, "spill_store_save"):
+                manager.unregister(plugin)
+        manager.register(self._archive)
+
+    @contextmanager
+    def session(self, recording: Recording) -> Iterator[Session]:
+        """A session that is forgotten afterwards, so that a large folder needs no more memory."""
+        with Host([], self._context) as host:
+            yield host.session(
+                f"replay-{next(self._numbers)}",
+                model=recording.model,
+                provider=recording.provider,
+                context_window=recording.context_window,
+            )
+        self._archive.texts.clear()
+
+
+class _MemoryArchive:
+    def __init__(self) -> None:
+        self.texts: dict[str, str] = {}
+
+    @hookimpl
+    def archive_save(self, text: str) -> str:
+        self.texts[name := spill_id(text)] = text
+        return name
+
+    @hookimpl
+    def archive_load(self, spill_id: str) -> Artifact:
+        if spill_id not in self.texts:
+            raise Unavailable("SPILL_ID is unavailable for this session lineage")
+        return Artifact(spill_id, self.texts[spill_id])
