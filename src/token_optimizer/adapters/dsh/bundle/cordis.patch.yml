@@ -1,0 +1,4 @@
+# The defaults are Python's, so the row starts with no config.
+- insert:
+    - id: dsh-token-optimizer
+      name: dsh-token-optimizer

@@ -1,0 +1,203 @@
+// One agent's side of the bridge. No method rejects: without Python, the turn goes on as it is.
+import { record } from './figures.js'
+import { Editor, blocksOf, messageAt, plain, stockCuts, textOf } from './surface.js'
+
+export class Link {
+  /** Whether Python has seen to this step's pressure, so that DSH's own engine need not. */
+  inCharge = false
+  #ctx
+  #agent
+  #plugin
+  #config
+  #queue = Promise.resolve()
+  #sent = {}
+  #tools = new Map()
+  #rescued = 0
+  #first = false
+
+  /** `plugin` has the `child`, the row's current `config()` and `warn`. */
+  constructor(ctx, agent, plugin) {
+    this.#ctx = ctx
+    this.#agent = agent
+    this.#plugin = plugin
+  }
+
+  /** Offer our tools. A blank session is not opened, as its user may yet change the settings. */
+  offer() {
+    return this.#queued(async () => {
+      const { header, surface } = this.#agent.session
+      const blank = !this.#config && !header.parentSession && !surface.nodes.length
+      const { tools } = blank
+        ? await this.#plugin.child.request(() => ({ op: 'offer', config: this.#plugin.config() }))
+        : await this.#request('open')
+      this.#register(tools)
+    })
+  }
+
+  /** The blocks to show, or to log, in place of a result's `content`; undefined to keep it. */
+  reduce(op, call, content, isError) {
+    return this.#queued(async () => {
+      if (!this.#canRetrieve()) return
+      const message = { role: 'tool', toolCallId: call.id, content, isError }
+      const { text, copies = [] } = await this.#request(op, { call, message })
+      for (const copy of copies) {
+        await this.#copy({ ...copy, content: textOf(content) })
+      }
+      return text === undefined ? undefined : blocksOf(text)
+    })
+  }
+
+  /** Before a request. `pending` are the messages that DSH is about to append. */
+  async step(pending, signal) {
+    if (!this.#config || !this.#tools.size) await this.#open()
+    // DSH writes the system prompt and the tools after this, so a first request is counted later.
+    this.#first = !this.#agent.session.requestHeader()
+    await this.rescue()
+    if (!this.#first) await this.#edit('step', pending, signal)
+  }
+
+  /** After a refused request. Resolves to whether it has become smaller. */
+  async overflow(signal) {
+    this.#first = false
+    await this.rescue()
+    const { surface } = this.#agent.session
+    const before = surface.replaceGeneration
+    await this.#edit('overflow', [], signal)
+    await this.rescue() // A child that died during a summary has left DSH's checkpoint standing.
+    return surface.replaceGeneration > before
+  }
+
+  /** After a reply: report its usage, and log the figures for the panel. */
+  reply({ seq, data }) {
+    return this.#queued(async () => {
+      const fields = { usage: data.usage, first: this.#first }
+      const { figures } = await this.#request('reply', fields, { upTo: seq })
+      if (figures.problem) this.#plugin.warn(figures.problem)
+      record(this.#agent.session, figures)
+    })
+  }
+
+  /** Archive and name whatever DSH's own pruner or summaries have cut since the last look. */
+  rescue() {
+    const session = this.#agent.session
+    return this.#queued(async () => {
+      if (session.surface.replaceGeneration === this.#rescued || !this.#canRetrieve()) return
+      const cuts = stockCuts(session)
+      if (cuts.length) {
+        const { rewrites } = await this.#request('rescue', { cuts })
+        new Editor(this.#ctx, this.#agent).apply(rewrites)
+      }
+      this.#rescued = session.surface.replaceGeneration
+    })
+  }
+
+  settled() {
+    return this.#queue
+  }
+
+  async close() {
+    await this.#queue
+    this.#register([])
+    if (!this.#config) return
+    const session = this.#agent.session.id
+    await this.#plugin.child.request(() => ({ op: 'close', session })).catch(() => {})
+  }
+
+  #open() {
+    return this.#queued(async () => this.#register((await this.#request('open')).tools))
+  }
+
+  #edit(op, pending, signal) {
+    this.inCharge = false
+    return this.#queued(async () => {
+      if (signal.aborted || !this.#canRetrieve()) return
+      const editor = new Editor(this.#ctx, this.#agent)
+      const answer = (question) => editor.summarize(question, signal)
+      const { rewrites, inCharge } = await this.#request(op, {}, { pending, answer })
+      editor.apply(rewrites)
+      this.inCharge = inCharge
+    })
+  }
+
+  /** Nothing is cut for an agent that could not get it back. */
+  #canRetrieve() {
+    return this.#tools.has('retrieve_spill')
+  }
+
+  #register(tools) {
+    for (const [name, dispose] of this.#tools) {
+      if (tools.some((tool) => tool.name === name)) continue
+      dispose()
+      this.#tools.delete(name)
+    }
+    for (const tool of tools.filter(({ name }) => !this.#tools.has(name))) {
+      const output = { schema: { type: 'string' }, render: (_, text) => blocksOf(text) }
+      const execute = async (args) => {
+        const fields = { name: tool.name, arguments: args }
+        const reply = await this.#queued(() => this.#request('tool', fields))
+        if (!reply) throw new Error('the archive is not answering. Nothing is lost: try again.')
+        return reply.text
+      }
+      this.#tools.set(tool.name, this.#agent.ctx.tools.register({ ...tool, output, execute }))
+    }
+  }
+
+  async #copy(copy) {
+    try {
+      await this.#ctx.get('spillStore')?.saveText(copy)
+    } catch (error) {
+      this.#plugin.warn(`DSH's spill store took no copy (${error.code ?? error.name})`)
+    }
+  }
+
+  /** Run `work` after everything before it. A failure is reported, and resolves to undefined. */
+  #queued(work) {
+    return (this.#queue = this.#queue.then(work).catch((error) => {
+      this.#sent = {}
+      this.#plugin.warn(error.message)
+      record(this.#agent.session, { problem: error.message })
+    }))
+  }
+
+  /** `sync`, if given, has the surface sent along. */
+  #request(op, fields = {}, sync = undefined) {
+    const config = (this.#config ??= this.#plugin.config())
+    const build = (run) => {
+      const surface = sync && this.#surface(run, sync)
+      return { op, config, agent: this.#identity(), surface, ...fields }
+    }
+    return this.#plugin.child.request(build, sync?.answer)
+  }
+
+  /** The order of the surface, with only those messages that this child has not had. */
+  #surface(run, { pending = [], upTo = Infinity }) {
+    const session = this.#agent.session
+    const sent = this.#sent.run === run ? this.#sent : {}
+    const order = session.surface.nodes.filter((seq) => seq <= upTo)
+    const tools = session.requestHeader()?.tools
+    this.#sent = { run, tools, seqs: new Set(order) }
+    return {
+      order,
+      fresh: order.filter((seq) => !sent.seqs?.has(seq)).map((seq) => messageAt(session, seq)),
+      pending: pending.map(plain),
+      tools: tools === sent.tools ? undefined : (tools ?? null),
+    }
+  }
+
+  /** The arguments of `Host.session`. */
+  #identity() {
+    const { session, options, ctx } = this.#agent
+    const { id, parentSession, isSeeded } = session.header
+    const route = session.requestHeader()?.config ?? options
+    return {
+      id,
+      parent: parentSession,
+      fork: Boolean(parentSession && isSeeded),
+      provider: route.provider,
+      model: route.model,
+      max_output_tokens: route.maxTokens,
+      context_window: session.requestContext()?.contextWindow,
+      preset: this.#ctx.get('agentPresets')?.composedPreset(ctx),
+    }
+  }
+}
