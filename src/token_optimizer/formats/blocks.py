@@ -10,6 +10,7 @@ from token_optimizer.measure.images import image_size
 from token_optimizer.values.messages import Media
 
 TEXT_TYPES = ("text", "input_text", "output_text")
+_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
 def as_mapping(value: Any) -> Mapping[str, Any]:
@@ -17,23 +18,38 @@ def as_mapping(value: Any) -> Mapping[str, Any]:
     if isinstance(value, dict | Mapping):
         return value
     if hasattr(value, "model_dump"):
-        return dict(value.model_dump(mode="json", by_alias=True, exclude_unset=True))
+        local = getattr(value, "__api_exclude__", None)  # What `parse` and `stream` added.
+        return dict(value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local))
     raise TypeError(f"expected a dictionary, not {type(value).__name__}")
+
+
+def as_text(value: Any) -> str:
+    """A call's arguments, which some providers hand over as text and others as an object."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def blocks_of(content: Any) -> list[Mapping[str, Any]]:
+    """Content in any of its shapes, as a list of dictionaries."""
+    if content is None or isinstance(content, str):
+        content = [content or ""]
+    if not isinstance(content, list | tuple):
+        raise TypeError(f"content is text or a list of blocks, not {type(content).__name__}")
+    return [
+        {"type": "text", "text": each} if isinstance(each, str) else as_mapping(each)
+        for each in content
+    ]
 
 
 def read_content(content: Any) -> dict[str, Any]:
     """The `text`, `blocks` and `media` of a node with this content."""
     if content is None or isinstance(content, str):
         return {"text": content or ""}
-    if not isinstance(content, list | tuple):
-        raise TypeError(f"content is text or a list of blocks, not {type(content).__name__}")
     texts, media = [], []
-    for each in content:
-        block = {"type": "text", "text": each} if isinstance(each, str) else as_mapping(each)
+    for block in blocks_of(content):
         if block.get("type", "text") in TEXT_TYPES and "text" in block:
             texts.append(block["text"])
         else:
-            media.append(_media(block))
+            media.append(read_media(block))
     return {"text": "".join(texts), "blocks": len(texts), "media": tuple(media)}
 
 
@@ -42,19 +58,33 @@ def write_content(content: Any, text: str) -> Any:
     if not isinstance(content, list | tuple):
         return text
     block: dict[str, Any] = {"type": "text"}
-    for each in content:
-        if not isinstance(each, str) and as_mapping(each).get("type", "text") in TEXT_TYPES:
-            block.update(as_mapping(each))
+    for each in blocks_of(content):
+        if each.get("type", "text") in TEXT_TYPES:
+            block.update(each)
     return [{**block, "text": text}]
 
 
-def _media(block: Mapping[str, Any]) -> Media:
-    fields = {key: value for key, value in block.items() if key != "cache_control"}
-    if "image" not in str(block.get("type")):
-        return Media("other", json.dumps(fields, sort_keys=True, default=str))
+def read_media(block: Mapping[str, Any]) -> Media:
+    """A block that is not text, in a form that is the same however the caller stored it."""
+    kind = str(block.get("type"))
+    is_image = "image" in kind or "screenshot" in kind
     source = block.get("image_url") or block.get("source") or block
     if isinstance(source, Mapping):
         source = source.get("url") or source.get("data") or source.get("base64")
-    if not isinstance(source, str):
-        return Media("image", json.dumps(fields, sort_keys=True, default=str))
-    return Media("image", source, image_size(source))
+    if is_image and isinstance(source, str):
+        return Media("image", source, image_size(source))
+    data = json.dumps(essence(block), sort_keys=True, ensure_ascii=False, default=str)
+    return Media("image" if is_image else "other", data)
+
+
+def essence(value: Any) -> Any:
+    """`value` without cache markers, which move, and without nulls, which only some dumps hold."""
+    if isinstance(value, list | tuple):
+        return [essence(item) for item in value]
+    if isinstance(value, Mapping) or hasattr(value, "model_dump"):
+        return {
+            key: essence(item)
+            for key, item in as_mapping(value).items()
+            if item is not None and key not in _CACHE_MARKERS
+        }
+    return value

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from token_optimizer.formats.blocks import as_mapping, read_content, write_content
+from token_optimizer.formats.blocks import as_mapping, as_text, read_content, write_content
 from token_optimizer.values.messages import Call, Node, Role, Tool
 
 _ROLES: dict[str, Role] = {
@@ -31,8 +30,7 @@ def read(message: Any) -> list[Node]:
     if legacy := fields.get("function_call"):
         calls.append({"id": as_mapping(legacy)["name"], "function": legacy})
     reasoning = str(fields.get("reasoning_content") or "")
-    # LiteLLM carries Claude's signed reasoning in this field.
-    signed = bool(fields.get("thinking_blocks"))
+    signed = bool(_signed_fields(fields))
     calls_made = tuple(map(_call, calls))
     return [Node(role, calls=calls_made, reasoning=reasoning, signed=signed, **content)]
 
@@ -42,7 +40,8 @@ def write(message: Any, parts: Sequence[Node | None]) -> Any:
     if node and node.role == "tool":
         fields["content"] = write_content(fields.get("content"), node.text)
     else:
-        fields.pop("thinking_blocks", None)
+        for name in _signed_fields(fields):
+            fields.pop(name, None)
     return fields
 
 
@@ -57,5 +56,14 @@ def tool(tool: Tool) -> Any:
 def _call(call: Mapping[str, Any]) -> Call:
     body = as_mapping(call.get("custom") or call["function"])
     arguments = body.get("arguments", body.get("input")) or ""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return Call(str(call["id"]), str(body["name"]), text)
+    return Call(str(call["id"]), str(body["name"]), as_text(arguments))
+
+
+def _signed_fields(fields: Mapping[str, Any]) -> tuple[str, ...]:
+    """The fields in which a gateway carries Claude's signed reasoning: LiteLLM's, OpenRouter's."""
+    if fields.get("thinking_blocks"):
+        return ("thinking_blocks",)
+    for detail in fields.get("reasoning_details") or ():
+        if str(as_mapping(detail).get("format")).startswith("anthropic"):
+            return "reasoning_details", "reasoning"
+    return ()

@@ -23,8 +23,13 @@ def read_usage(usage: Any) -> Usage:
             return Usage(_count(usage, total), read, written, output)
         read = read or _count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
         written = written or _count(details, "cache_write_tokens")
-        return Usage(max(0, _count(usage, total) - read - written), read, written, output)
+        return split_total(_count(usage, total), read, written, output)
     raise ValueError("usage has neither `prompt_tokens` nor `input_tokens`")
+
+
+def split_total(prompt: int, read: int, written: int, output: int) -> Usage:
+    """The usage of a report whose `prompt` count includes the cached tokens."""
+    return Usage(max(0, prompt - read - written), read, written, output)
 
 
 def _field(value: Any, name: str) -> Any:

@@ -1,0 +1,134 @@
+"""Hosts and frameworks: translation only, no policy. Here is the glue that they share."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from token_optimizer.formats import Format
+from token_optimizer.host.composition import find_home
+from token_optimizer.host.host import Host
+from token_optimizer.host.session import Session
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.messages import Summary, SummaryRequest, Tool, Usage
+
+T = TypeVar("T")
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|ContextOverflow|ContextWindowExceeded|maximum context length"
+    r"|(?:prompt|input) is too long|reduce the length of the messages"
+    r"|exceed(?:s|ed)? (?:the )?(?:available |max )?context (?:window|limit|length|size)"
+    r"|exceeds the maximum number of tokens|input tokens exceed the configured limit",
+    re.IGNORECASE,
+)
+
+
+def is_overflow(error: BaseException) -> bool:
+    """Whether a provider refused a request as too long. Most say so only in words."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_overflow, error.exceptions))
+    return bool(_OVERFLOW.search(f"{type(error).__name__} {getattr(error, 'code', '')} {error}"))
+
+
+def send(
+    session: Session,
+    ask: Callable[[list[Any]], T],
+    messages: Sequence[Any],
+    tools: Any = None,
+    system: Any = None,
+) -> T:
+    """`ask` the model with the prepared messages, and with fewer if it finds them too long."""
+    request: list[Any] | None = session.prepare(messages, tools, system)
+    while True:
+        try:
+            return ask(request or [])
+        except Exception as error:
+            if not (is_overflow(error) and (request := session.recover_overflow(messages))):
+                raise
+
+
+async def asend(
+    session: Session,
+    ask: Callable[[list[Any]], Awaitable[T]],
+    messages: Sequence[Any],
+    tools: Any = None,
+    system: Any = None,
+) -> T:
+    request: list[Any] | None = await session.aprepare(messages, tools, system)
+    while True:
+        try:
+            return await ask(request or [])
+        except Exception as error:
+            if not (is_overflow(error) and (request := await session.arecover_overflow(messages))):
+                raise
+
+
+class Sessions:
+    """One adapter's sessions: its host, its framework's format and the window that it was given."""
+
+    def __init__(self, format: Format, host: Host | None, context_window: int | None) -> None:
+        if host is not None and not isinstance(host, Host):
+            raise TypeError(f"`host` is what `Host.load()` returns, not {type(host).__name__}")
+        if context_window is not None and (type(context_window) is not int or context_window < 1):
+            raise ValueError("`context_window` is an integer above 0")
+        self.host = host or _default_host(find_home())
+        self._format, self._window = format, context_window
+
+    @cached_property
+    def tools(self) -> list[Tool]:
+        """What a new session offers. Frameworks want to know before there is a conversation."""
+        offered = self.host.hook.session_tools(agent=Agent("", self.host.settings))
+        return [tool for some in reversed(offered) for tool in some]
+
+    def open(
+        self, id: str, window: int | None = None, reserved: int | None = None, **route: Any
+    ) -> Session:
+        """The session, with the window and the output limit that the framework knows of."""
+        window = self._window or window
+        if window and reserved and reserved >= window:
+            reserved = None  # A framework's default limit, meant for a larger window than this.
+        return self.host.session(
+            id, format=self._format, context_window=window, max_output_tokens=reserved, **route
+        )
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def other_model(request: SummaryRequest, session: Session) -> str | None:
+    """`provider:model`, if the settings name a model of their own for summaries."""
+    same = (request.provider, request.model) == (session.agent.provider, session.agent.model)
+    return None if same else f"{request.provider}:{request.model}"
+
+
+def summary_limit(request: SummaryRequest, thinking: Mapping[str, Any] | None) -> int:
+    """Anthropic refuses a limit within its thinking budget, so such a budget comes on top."""
+    budget: int = (thinking or {}).get("budget_tokens") or 0
+    return request.max_tokens + (budget if budget >= request.max_tokens else 0)
+
+
+def summary(text: str, usage: Usage | None, *, called: bool, cut_off: bool = False) -> Summary:
+    """A model that `called` a tool has carried on with the work, and its words are no summary."""
+    return Summary("" if called else text, usage, cut_off)
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around a framework's imports, to say how to get the framework."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f'this adapter needs its extra: pip install "token-optimizer[{extra}]"'
+        raise ImportError(f"{advice} ({error})") from error
+
+
+@cache
+def _default_host(home: Path) -> Host:
+    """Shared, so that a server which builds an agent for each request opens the log once."""
+    return Host.load(home=home)

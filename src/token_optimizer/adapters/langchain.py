@@ -1,0 +1,257 @@
+"""LangChain: `create_agent(..., middleware=[TokenOptimizer()])`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from token_optimizer import adapters
+from token_optimizer.formats import anthropic
+from token_optimizer.formats.blocks import as_text, blocks_of, read_content, write_content
+from token_optimizer.formats.usage import split_total
+from token_optimizer.host import threads
+from token_optimizer.host.host import Host
+from token_optimizer.host.session import Session, Summarize
+from token_optimizer.values.messages import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
+
+with adapters.needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.chat_models import init_chat_model
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import (
+        AIMessage,
+        BaseMessage,
+        HumanMessage,
+        SystemMessage,
+        ToolMessage,
+    )
+    from langchain_core.runnables import RunnableConfig, RunnableLambda
+    from langchain_core.tools import BaseTool, StructuredTool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.config import get_config
+    from langgraph.constants import TAG_NOSTREAM
+
+STAMP = "token_optimizer_session"
+"""The key of a reply's `response_metadata` that names its session. No provider is sent it."""
+
+_QUIET: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "token-optimizer summary"}
+_LIMIT_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+_CACHE_WRITES = ("cache_creation", "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
+_REASONING = (*anthropic.THINKING, "reasoning", "reasoning_content")
+_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
+
+
+class TokenOptimizer(AgentMiddleware[Any, Any]):
+    """Each thread is a session. The graph's state keeps the originals. List it last."""
+
+    def __init__(self, host: Host | None = None, *, context_window: int | None = None) -> None:
+        self._sessions = adapters.Sessions(_FORMAT, host, context_window)
+        self._schemas: dict[str, Any] = {}
+        self.tools = [self._tool(tool) for tool in self._sessions.tools]
+
+    def wrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
+    ) -> ModelResponse:
+        def ask(messages: list[Any]) -> ModelResponse:
+            return handler(request.override(messages=messages))
+
+        def summarize(wanted: SummaryRequest) -> Summary:
+            def run(_: None) -> ModelResponse:
+                return handler(_summary_request(request, wanted, session))
+
+            return _summary(RunnableLambda(run).invoke(None, _QUIET))
+
+        session = self._session(request, summarize)
+        response = adapters.send(session, ask, request.messages, *self._preamble(request))
+        session.record_usage(_usage(response))
+        return _stamped(response, session)
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        async def ask(messages: list[Any]) -> ModelResponse:
+            return await handler(request.override(messages=messages))
+
+        async def summarize(wanted: SummaryRequest) -> Summary:
+            async def run(_: None) -> ModelResponse:
+                return await handler(_summary_request(request, wanted, session))
+
+            return _summary(await RunnableLambda(run).ainvoke(None, _QUIET))
+
+        session = await threads.run(self._session, request, summarize)
+        response = await adapters.asend(session, ask, request.messages, *self._preamble(request))
+        await session.arecord_usage(_usage(response))
+        return _stamped(response, session)
+
+    def _session(self, request: ModelRequest, summarize: Summarize) -> Session:
+        # The one description of a model that every integration gives.
+        known: Mapping[str, Any] = getattr(request.model, "_get_ls_params", dict)()
+        return self._sessions.open(
+            _session_id(request.state.get("messages") or request.messages),
+            (getattr(request.model, "profile", None) or {}).get("max_input_tokens"),
+            request.model_settings.get("max_tokens") or known.get("ls_max_tokens"),
+            provider=known.get("ls_provider"),
+            model=known.get("ls_model_name"),
+            summarize=summarize,
+        )
+
+    def _preamble(self, request: ModelRequest) -> tuple[list[Any], str | None]:
+        """The tools and the system prompt, to be counted. A schema is slow to make, so is kept."""
+        for tool in request.tools:
+            if isinstance(tool, BaseTool) and tool.name not in self._schemas:
+                self._schemas[tool.name] = convert_to_openai_tool(tool)
+        tools = [self._schemas[t.name] if isinstance(t, BaseTool) else t for t in request.tools]
+        return tools, request.system_prompt
+
+    def _tool(self, tool: Tool) -> BaseTool:
+        def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+            session = self._sessions.open(_session_id(runtime.state["messages"]))
+            return session.call_tool(tool.name, arguments)
+
+        return StructuredTool(
+            name=tool.name, description=tool.description, args_schema=tool.parameters, func=run
+        )
+
+
+def _session_id(messages: Sequence[BaseMessage]) -> str:
+    """The thread, or else the session that the newest reply names, or else a new one.
+
+    A sub-agent inherits its caller's thread but is a conversation of its own.
+    """
+    configured = get_config().get("configurable", {})
+    thread = configured.get("thread_id")
+    if thread is not None and "|" not in configured.get("checkpoint_ns", ""):
+        return str(thread)
+    prefix = "" if thread is None else f"{thread}/"
+    stamps = (str(message.response_metadata.get(STAMP, "")) for message in reversed(messages))
+    own = (stamp for stamp in stamps if stamp and stamp.startswith(prefix))
+    return next(own, None) or prefix + adapters.new_id()
+
+
+def _stamped(response: ModelResponse, session: Session) -> ModelResponse:
+    stamp = {STAMP: session.id}
+    result = [
+        message.model_copy(update={"response_metadata": message.response_metadata | stamp})
+        for message in response.result
+    ]
+    return replace(response, result=result)
+
+
+def _summary_request(
+    request: ModelRequest, wanted: SummaryRequest, session: Session
+) -> ModelRequest:
+    """The agent's own request, but free to answer in plain text and held to the summary's limit."""
+    model, settings = request.model, request.model_settings
+    if other := adapters.other_model(wanted, session):
+        model, settings = init_chat_model(other), {}
+    limit = adapters.summary_limit(wanted, getattr(model, "thinking", None))
+    limits = {name: limit for name in _LIMIT_FIELDS if hasattr(model, name)}
+    return request.override(
+        model=model.model_copy(update=limits),
+        model_settings={key: limits.get(key, value) for key, value in settings.items()},
+        messages=list(wanted),
+        tool_choice=None,
+        response_format=None,
+    )
+
+
+def _summary(response: ModelResponse) -> Summary:
+    reply = response.result[0]
+    cut_off = any(str(reply.response_metadata.get(key)).lower() in _CUT_OFF for key in _STOP_KEYS)
+    called = bool(getattr(reply, "tool_calls", None))
+    return adapters.summary(str(reply.text), _usage(response), called=called, cut_off=cut_off)
+
+
+def _usage(response: ModelResponse) -> Usage | None:
+    replies = (message for message in response.result if isinstance(message, AIMessage))
+    if not (usage := next((reply.usage_metadata for reply in replies), None)):
+        return None
+    # Keys may start with a service tier, and Anthropic's writes are split by lifetime.
+    details = cast(Mapping[str, int | None], usage.get("input_token_details") or {})
+    read = sum(count or 0 for key, count in details.items() if key.endswith("cache_read"))
+    written = sum(count or 0 for key, count in details.items() if key.endswith(_CACHE_WRITES))
+    return split_total(usage["input_tokens"], read, written, usage["output_tokens"])
+
+
+class _Format:
+    """Each message is one node. Its content is in the provider's blocks or in LangChain's own."""
+
+    def read(self, message: BaseMessage) -> list[Node]:
+        if isinstance(message, AIMessage):
+            return [_reply(message)]
+        content = read_content(message.content)
+        if not isinstance(message, ToolMessage):
+            role = getattr(message, "role", None)
+            is_system = isinstance(message, SystemMessage) or role in ("system", "developer")
+            return [Node("system" if is_system else "user", **content)]
+        if message.additional_kwargs.get("type") == "computer_call_output":
+            content = {"media": content.get("media") or (Media("image", content["text"]),)}
+        failed = message.status == "error"
+        return [Node("tool", call_id=message.tool_call_id, is_error=failed, **content)]
+
+    def write(self, message: BaseMessage, parts: Sequence[Node | None]) -> BaseMessage:
+        if (node := parts[0]) and node.role == "tool":
+            return message.model_copy(update={"content": write_content(message.content, node.text)})
+        extras = {k: v for k, v in message.additional_kwargs.items() if k != "thinking_blocks"}
+        content = message.content
+        if isinstance(content, list):
+            content = [each for each in content if not _is_claude_thinking(each, message)]
+        if not (content or getattr(message, "tool_calls", None)):
+            content = anthropic.NO_REPLY
+        return message.model_copy(update={"content": content, "additional_kwargs": extras})
+
+    def note(self, text: str) -> BaseMessage:
+        return HumanMessage(text)
+
+    def tool(self, tool: Tool) -> Tool:
+        return tool
+
+
+_FORMAT = _Format()
+
+
+def _reply(message: AIMessage) -> Node:
+    blocks, extras = [*map(_native, blocks_of(message.content))], message.additional_kwargs
+    reasoning = [block for block in blocks if block.get("type") in _REASONING]
+    content = read_content([each for each in blocks if each.get("type") not in _REASONING + _CALLS])
+    thoughts = (block.get("thinking") or block.get("reasoning") or "" for block in reasoning)
+    nested = {block.get("id") for block in blocks if anthropic.is_nested(block)}
+    calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    return Node(
+        "assistant",
+        "" if content["text"] == anthropic.NO_REPLY else content["text"],
+        calls=tuple(
+            Call(str(call["id"]), str(call["name"]), as_text(call["args"]), call["id"] in nested)
+            for call in calls
+        ),
+        media=content["media"],
+        reasoning=str(extras.get("reasoning_content") or "".join(thoughts)),
+        signed=bool(extras.get("thinking_blocks"))
+        or any(
+            _is_claude_thinking(block, message) or str(block.get("id")).startswith("rs_")
+            for block in reasoning
+        ),
+        joined=anthropic.continues(blocks),
+    )
+
+
+def _native(block: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A standard block, with what the provider's own block said in the place where it said it."""
+    if block.get("type") == "non_standard":
+        return cast(Mapping[str, Any], block["value"])
+    if block.get("type") == "server_tool_result":
+        return {**block, "tool_use_id": block.get("tool_call_id")}
+    return {**block, "caller": block["extras"].get("caller")} if block.get("extras") else block
+
+
+def _is_claude_thinking(block: str | Mapping[str, Any], message: BaseMessage) -> bool:
+    """Other providers want their signed reasoning back whatever has changed before it."""
+    if isinstance(block, str) or (kind := _native(block).get("type")) not in _REASONING:
+        return False
+    about = message.response_metadata
+    if not (provider := about.get("model_provider")):
+        return kind in anthropic.THINKING
+    return "anthropic" in provider or "claude" in str(about.get("model_name")).lower()

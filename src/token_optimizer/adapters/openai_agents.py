@@ -1,0 +1,280 @@
+"""The OpenAI Agents SDK: `agent = optimize(Agent(...))`.
+
+The SDK's input filter can neither add a tool nor see an error, so the agent's model is wrapped.
+"""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from collections import OrderedDict
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, TypeVar, cast
+
+from token_optimizer import adapters
+from token_optimizer.errors import LogError
+from token_optimizer.formats import Format, responses
+from token_optimizer.formats.blocks import as_mapping
+from token_optimizer.formats.usage import read_usage
+from token_optimizer.host import threads
+from token_optimizer.host.host import Host
+from token_optimizer.host.session import Session
+from token_optimizer.values.messages import FRESH, Call, Node, Summary, SummaryRequest, Tool
+from token_optimizer.values.results import ToolResult
+
+with adapters.needs_extra("openai-agents"):
+    from agents import Agent, FunctionTool, Handoff, ItemHelpers, ModelResponse, MultiProvider
+    from agents.models.fake_id import FAKE_RESPONSES_ID
+    from agents.models.interface import Model, ModelProvider
+    from agents.tool_context import ToolContext
+
+A = TypeVar("A", bound=Agent[Any])
+STAMP = "token_optimizer_session"
+"""The key of an item's `provider_data` that names its session. The SDK sends no provider that."""
+
+_STAMPED = (
+    "message",
+    "function_call",
+    "custom_tool_call",
+    "shell_call",
+    "apply_patch_call",
+    "computer_call",
+)
+_PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
+_CACHE_KEY = "prompt_cache_key"
+_OPENING = ("response.created", "response.queued", "response.in_progress")
+_FAILING = ("error", "response.error", "response.failed")
+_REMEMBERED_REPLIES = 1024
+
+_callers: dict[int, Session] = {}
+"""The session of each call that a model has made, by the `id` of its item while that lives."""
+
+
+def optimize(
+    agent: A,
+    host: Host | None = None,
+    *,
+    context_window: int | None = None,
+    model_provider: ModelProvider | None = None,
+) -> A:
+    """Change `agent`, and those that it hands off to, in place, and return it.
+
+    A model given by name is looked up in `model_provider`, and no longer in the run's.
+    """
+    _install(agent, adapters.Sessions(_FORMAT, host, context_window), model_provider)
+    return agent
+
+
+def _install(
+    agent: Agent[Any], sessions: adapters.Sessions, provider: ModelProvider | None
+) -> None:
+    if not isinstance(agent, Agent):
+        raise TypeError(f"`optimize` takes an Agent, not {type(agent).__name__}")
+    if isinstance(agent.model, _Optimized):
+        return
+    if not isinstance(agent.model, Model):
+        # The SDK drops a named model's default settings for a model object, unless one was set.
+        agent.model_settings.timeout = agent.model_settings.timeout
+    agent.model = _Optimized(agent.model, sessions, provider)
+    own = {tool.name: _tool(tool) for tool in sessions.tools}
+    agent.tools = [*(tool for tool in agent.tools if tool.name not in own), *own.values()]
+    for handoff in agent.handoffs:
+        reference = handoff._agent_ref if isinstance(handoff, Handoff) else None
+        if isinstance(target := reference() if reference else handoff, Agent):
+            _install(target, sessions, provider)
+
+
+def _tool(tool: Tool) -> FunctionTool:
+    async def run(context: ToolContext[Any], arguments: str) -> str:
+        if session := _callers.get(id(context.tool_call)):
+            return await session.acall_tool(tool.name, arguments)
+        return "Error: nothing has been archived in this run. Carry on without this tool."
+
+    return FunctionTool(tool.name, tool.description, tool.parameters, run, strict_json_schema=False)
+
+
+class _Optimized(Model):
+    def __init__(
+        self, model: str | Model | None, sessions: adapters.Sessions, provider: ModelProvider | None
+    ) -> None:
+        self._given, self.sessions = model, sessions
+        self.provider = provider or MultiProvider()
+        self.last_calls: OrderedDict[str, dict[str, Call]] = OrderedDict()
+        """By session. A history that the server holds brings results without their calls."""
+
+    @cached_property
+    def wrapped(self) -> Model:
+        given = self._given
+        return given if isinstance(given, Model) else self.provider.get_model(given)
+
+    model = property(attrgetter("wrapped.model"))
+    close = property(attrgetter("wrapped.close"))
+    get_retry_advice = property(attrgetter("wrapped.get_retry_advice"))
+    get_live_input_mode = property(attrgetter("wrapped.get_live_input_mode"))
+    _cleanup_on_run_end = property(attrgetter("wrapped._cleanup_on_run_end"))
+    _get_request_settings = property(attrgetter("wrapped._get_request_settings"))
+
+    def _supports_default_prompt_cache_key(self) -> bool:
+        """Asks the runner for that key, which is all that a model is told of the SDK's session."""
+        return True
+
+    async def get_response(self, *positional: Any, **named: Any) -> ModelResponse:
+        turn = await threads.run(_Turn, self, positional, named)
+        items = await turn.prepare()
+        while True:
+            try:
+                response = await self.wrapped.get_response(**{**turn.request, "input": items})
+            except Exception as error:
+                if not (items := await turn.shrink(error)):
+                    raise
+            else:
+                await turn.finish(response.output, response.response_id, response.usage)
+                return response
+
+    async def stream_response(self, *positional: Any, **named: Any) -> AsyncIterator[Any]:
+        turn = await threads.run(_Turn, self, positional, named)
+        items, output, began = await turn.prepare(), [], False
+        while True:
+            events = self.wrapped.stream_response(**{**turn.request, "input": items})
+            try:
+                async with aclosing(cast(AsyncGenerator[Any, None], events)) as stream:
+                    async for event in stream:
+                        # The Responses API opens the stream before it refuses the request.
+                        if event.type in _FAILING and not began:
+                            refusal = getattr(event, "response", None)
+                            if items := await turn.shrink(
+                                Exception(refusal.error if refusal else event)
+                            ):
+                                break
+                        began = began or event.type not in _OPENING
+                        if event.type == "response.output_item.done":
+                            output.append(event.item)
+                        elif event.type == "response.completed":
+                            reply = event.response
+                            await turn.finish(reply.output or output, reply.id, reply.usage)
+                        yield event
+                    else:
+                        return
+            except Exception as error:
+                if began or not (items := await turn.shrink(error)):
+                    raise
+
+
+class _Turn:
+    """One request of the runner's, in the session that it belongs to."""
+
+    def __init__(self, owner: _Optimized, positional: Sequence[Any], named: dict[str, Any]) -> None:
+        self._owner = owner
+        self.request = request = dict(zip(_PARAMETERS, positional, strict=False)) | named
+        self._items = request["input"]
+        if isinstance(self._items, str):
+            self._items = ItemHelpers.input_to_new_input_list(self._items)
+        self._held = bool(request.get("conversation_id") or request.get("previous_response_id"))
+        self._named = request.get("conversation_id") or self._sdk_session()
+        name = getattr(owner.wrapped, "model", None)
+        self.session = owner.sessions.open(
+            self._named or self._earlier_session() or adapters.new_id(),
+            reserved=request["model_settings"].max_tokens,
+            model=name if isinstance(name, str) else None,
+            summarize=self._summarize,
+        )
+
+    async def prepare(self) -> list[Any]:
+        if self._held:
+            return await threads.run(lambda: [self._new_item(item) for item in self._items])
+        tools = [
+            (tool.name, getattr(tool, "description", ""), getattr(tool, "params_json_schema", ""))
+            for tool in self.request["tools"]
+        ]
+        return await self.session.aprepare(self._items, tools, self.request["system_instructions"])
+
+    async def shrink(self, error: Exception) -> list[Any]:
+        """Fewer items to try again with, or none if the error has to stand."""
+        if self._held or not adapters.is_overflow(error):
+            return []
+        return await self.session.arecover_overflow(self._items) or []
+
+    async def finish(self, output: Sequence[Any], reply_id: str | None, usage: Any) -> None:
+        """Leave the marks by which the tool and the next request find this session."""
+        session, last_calls = self.session, self._owner.last_calls
+        for item in output:
+            if item.type == "function_call":
+                _callers[id(item)] = session
+                weakref.finalize(item, _callers.pop, id(item), None)
+            if item.type in _STAMPED and not (self._named or self._held):
+                item.provider_data = {
+                    **(getattr(item, "provider_data", None) or {}),
+                    STAMP: session.id,
+                }
+        last_calls.pop(session.id, None)
+        nodes = (node for item in output for node in responses.read(item))
+        last_calls[session.id] = {call.id: call for node in nodes for call in node.calls}
+        if len(last_calls) > _REMEMBERED_REPLIES:
+            last_calls.popitem(last=False)
+        await threads.run(self._record, reply_id, usage)
+
+    def _record(self, reply_id: str | None, usage: Any) -> None:
+        if reply_id and reply_id != FAKE_RESPONSES_ID:
+            self.session.record_reply(reply_id)
+        if usage and usage.input_tokens:
+            self.session.record_usage(usage)
+
+    def _sdk_session(self) -> str | None:
+        """The runner's cache key, if made from a `Session`. Only a model that wants it keeps it."""
+        settings = self.request["model_settings"]
+        extra = dict(settings.extra_args or {})
+        if not str(key := extra.pop(_CACHE_KEY, "")).startswith("agents-sdk:"):
+            return None
+        if not getattr(self._owner.wrapped, "_supports_default_prompt_cache_key", bool)():
+            self.request["model_settings"] = replace(settings, extra_args=extra or None)
+        return str(key) if key.startswith("agents-sdk:session:") else None
+
+    def _earlier_session(self) -> str | None:
+        if previous := self.request.get("previous_response_id"):
+            with suppress(LogError):  # The session will tell the user.
+                return self._owner.sessions.host.log.session_of_reply(previous)
+        marks = (as_mapping(item).get("provider_data") or {} for item in reversed(self._items))
+        return next((mark[STAMP] for mark in marks if STAMP in mark), None)
+
+    def _new_item(self, item: Any) -> Any:
+        """An item bound for the server's history. A result whose call is unknown stays whole."""
+        calls, parts = self._owner.last_calls.get(self.session.id, {}), responses.read(item)
+        for at, node in enumerate(parts):
+            if (call := calls.get(node.call_id)) and not (node.media or node.settled):
+                result = ToolResult(node.text, call.name, call.parsed, call.id, nested=call.nested)
+                if (text := self.session.post_execute(result)) != node.text:
+                    parts[at] = replace(node, text=text, version=FRESH)
+        return responses.write(item, parts) if any(node.edited for node in parts) else item
+
+    async def _summarize(self, wanted: SummaryRequest) -> Summary:
+        model, settings = self._owner.wrapped, self.request["model_settings"]
+        if other := adapters.other_model(wanted, self.session):
+            model = self._owner.provider.get_model(other.replace(":", "/", 1))
+            settings = type(settings)()
+        settings = replace(settings, max_tokens=wanted.max_tokens, tool_choice=None)
+        changes = {"input": list(wanted), "model_settings": settings, "output_schema": None}
+        reply = await model.get_response(**self.request | changes)
+        nodes = [node for item in reply.output for node in responses.read(item)]
+        usage = read_usage(reply.usage) if reply.usage.input_tokens else None
+        called = any(node.calls for node in nodes)
+        return adapters.summary("".join(node.text for node in nodes), usage, called=called)
+
+
+class _Format:
+    """Responses items, in which the SDK also carries other providers' reasoning."""
+
+    read, note, tool = map(staticmethod, (responses.read, responses.note, responses.tool))
+
+    def write(self, message: Any, parts: Sequence[Node | None]) -> Any:
+        item = as_mapping(message)
+        origin = dict(item.get("provider_data") or {})
+        if item.get("type") == "reasoning" and origin.pop("thinking_blocks", None):
+            return {**item, "content": None, "encrypted_content": None, "provider_data": origin}
+        return responses.write(message, parts)
+
+
+_FORMAT = cast(Format, _Format())
