@@ -24,6 +24,10 @@
       name: token_optimizer.plugins.classic
     - id: lean
       name: token_optimizer.plugins.lean:Lean
+    - id: repeats
+      name: token_optimizer.plugins.repeats
+    - id: history
+      name: token_optimizer.plugins.history:Ageing
     - id: selector
       name: token_optimizer.plugins.selector:Selector
     - id: compaction

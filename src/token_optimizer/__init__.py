@@ -11,6 +11,7 @@ from token_optimizer.hookspecs import hookimpl
 from token_optimizer.host.host import Host
 from token_optimizer.host.mounting import mount
 from token_optimizer.host.session import Session
+from token_optimizer.prefix_audit import audit_prefix, prefix_fingerprint
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Summary, SummaryRequest, Usage
 from token_optimizer.values.results import Decision, ToolResult
@@ -29,6 +30,8 @@ __all__ = [
     "TokenOptimizerError",
     "ToolResult",
     "Usage",
+    "audit_prefix",
     "hookimpl",
     "mount",
+    "prefix_fingerprint",
 ]

@@ -63,22 +63,28 @@ def request(step: Step, fixed: int, own_tools: int) -> Data:
     agent, surface, limits = step.agent, step.surface, step.limits
     tokens, history = fixed + surface.tokens(), fixed - own_tools + surface.baseline
     # No model would have received more than its window holds. Past that, the baseline is a full
-    # window that makes room for new text at no cost, which understates what we save.
+    # window that makes room for new text at no cost.
     baseline = min(history, max(tokens, agent.context_window or history))
     previous = agent.log.last("request")
     warm = previous.data if previous and not _expired(agent) else {"tokens": 0, "history": 0}
     round_trip = surface[max(0, surface.seen - 1) :]
     only_retrieves = bool(round_trip) and not any(node.baseline for node in round_trip)
-    prices = agent.prices
+    prices, asked = agent.prices, round_trip[0].tokens if only_retrieves else 0
+    cached = min(warm["tokens"], fixed + surface.tokens(0, step.cached))
+    baseline_cached = max(0, baseline - max(0, history - warm["history"]))
+    spent = previous.data if previous else {"spent": 0, "baselineSpent": 0}
+    baseline_cost = 0 if asked else prices.cost(baseline, baseline_cached)
     return {
         "tip": surface[-1].key if surface else "",
         "model": agent.model,
         "tokens": tokens,
-        "cachedTokens": min(warm["tokens"], fixed + surface.tokens(0, step.cached)),
+        "cachedTokens": cached,
         "baseline": baseline,
-        "baselineCached": max(0, baseline - max(0, history - warm["history"])),
+        "baselineCached": baseline_cached,
         "history": history,
-        "retrievalTokens": round_trip[0].tokens if only_retrieves else 0,
+        "retrievalTokens": asked,
+        "spent": spent["spent"] + prices.cost(tokens, cached, asked),
+        "baselineSpent": spent["baselineSpent"] + baseline_cost,
         "pressure": step.pressure,
         "window": agent.context_window,
         "threshold": limits and limits.threshold,

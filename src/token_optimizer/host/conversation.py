@@ -69,7 +69,7 @@ class Conversation:
             if len(positions) < len(found):
                 continue
             node = self.surface[positions[0]]
-            text = self._original(node, load) if rewrite.text is None else rewrite.text
+            text = self.original(node, load) if rewrite.text is None else rewrite.text
             if text is None or node.version >= rewrite.version:
                 continue
             if rewrite.note:
@@ -113,9 +113,10 @@ class Conversation:
 
     def _shows(self, key: str) -> bool:
         position = self.surface.position(key)
-        return position is not None and self.surface[position].version <= FRESH
+        return position is not None and self.surface[position].is_current
 
-    def _original(self, node: Node, load: Callable[[str], str | None]) -> str | None:
+    def original(self, node: Node, load: Callable[[str], str | None]) -> str | None:
+        """A result's first text: from the caller's history if that has it, else by `load`."""
         text = self.history.nodes[node.index].text
         return text if spill_id(text) == node.hash else load(node.hash)
 

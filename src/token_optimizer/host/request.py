@@ -61,6 +61,9 @@ class Request:
             except TokenOptimizerError as error:
                 state.context.fail(agent, hook, error)
                 return
+            restored = tuple(state.restorations(agent, plan.edits))
+            plan = replace(plan, edits=plan.edits + restored)
+            sources += [_sources(step, edit, 0) for edit in restored]
             anchor = state.conversation.anchor([nodes[-1] for nodes in sources])
             state.journal.record(CUT, **accounts.cut(step, plan, sources, anchor))
             if plan.closing:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,9 +16,10 @@ from token_optimizer.host.decisions import RESULT, Rewrite
 from token_optimizer.host.journal import Journal
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.events import Event
-from token_optimizer.values.messages import FRESH, Node
+from token_optimizer.values.messages import FRESH, RESTORED, Node
 from token_optimizer.values.plans import Edit
 from token_optimizer.values.results import Decision, ToolResult
+from token_optimizer.values.surface import Surface
 
 T = TypeVar("T")
 _MAX_TRIES = 100
@@ -109,6 +110,17 @@ class State:
         )
         return self._record(agent, node, result.tool, decision or Decision())
 
+    def restorations(self, agent: Agent, edits: Sequence[Edit]) -> Iterator[Edit]:
+        """For each pointer that `edits` would leave dangling, its form had there been no copy."""
+        edited = {key for edit in edits for key in edit.keys}
+        for node in self.conversation.surface:
+            if node.key in edited or edited.isdisjoint(node.needs):
+                continue
+            if (text := self.conversation.original(node, self.loader(agent))) is not None:
+                asked = {"agent": agent, "result": _result_of(node, text), "surface": Surface()}
+                decision = self.context.ask(agent, "tools_post_execute", **asked) or Decision()
+                yield Edit((node.key,), decision.content or text, RESTORED, node.spill)
+
     def loader(self, agent: Agent) -> Callable[[str], str | None]:
         def load(spill: str) -> str | None:
             artifact = self.context.ask(agent, "archive_load", agent=agent, spill_id=spill)
@@ -121,18 +133,7 @@ class State:
             return None
         if not reduce:
             return self._record(agent, node, node.tool, Decision())
-        arguments = node.call.parsed if node.call else {}
-        result = ToolResult(
-            node.text,
-            node.tool,
-            arguments,
-            node.call_id,
-            node.is_error,
-            has_media=bool(node.media),
-            blocks=node.blocks,
-            nested=bool(node.call and node.call.nested),
-        )
-        return self.decide(agent, node, result)
+        return self.decide(agent, node, _result_of(node, node.text))
 
     def _record(self, agent: Agent, node: Node, tool: str, decision: Decision) -> Rewrite | None:
         rewrite = None
@@ -142,3 +143,16 @@ class State:
             rewrite = Rewrite.of(edit, [node], FRESH)
         self.journal.record(RESULT, **accounts.result(agent, node, tool, decision, rewrite))
         return rewrite
+
+
+def _result_of(node: Node, text: str) -> ToolResult:
+    return ToolResult(
+        text,
+        node.tool,
+        node.call.parsed if node.call else {},
+        node.call_id,
+        node.is_error,
+        has_media=bool(node.media),
+        blocks=node.blocks,
+        nested=bool(node.call and node.call.nested),
+    )

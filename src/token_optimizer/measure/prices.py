@@ -23,6 +23,12 @@ class Prices:
     #: Idle time after which the cache has surely expired; None if unknown or very long.
     cache_seconds: float | None
 
+    def cost(self, tokens: int, cached: int, output: int = 0) -> float:
+        """Of a request of `tokens`, `cached` of them read from the cache, times a million."""
+        return (
+            cached * self.cache_read + (tokens - cached) * self.cache_write + output * self.output
+        )
+
 
 #: The cheapest reads, dearest default writes and dearest output among the large providers: the
 #: ratios under which breaking the cache, or writing a summary, is least attractive.

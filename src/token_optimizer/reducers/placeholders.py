@@ -1,8 +1,20 @@
-"""What stands in for an old result."""
+"""What stands in for old text: its id, and the little of it that an agent comes back for."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+_WORD = re.compile(r"[\w-]{2,80}\.[a-z]{1,4}\b(?![(.])|\w{6,80}", re.ASCII)
+_NAME = re.compile(
+    r"[\w-]+\.(?:py|go|rs|rb|[cm]?[jt]sx?|md|json|toml|ya?ml|[ch](?:pp)?|cs|java|kt|php|sh|sql|txt)"
+    r"|_*[^\W_]+_\w+|\w*[a-z][A-Z]\w+|(?=.*\d)(?=.*[a-f])(?:[0-9a-f]{7,12}|[0-9a-f]{40})"
+)
+_PATH_LINE = re.compile(r"^ *([\w.@~:-]*(?:[/\\][\w.@-]+)+)\r?$", re.MULTILINE)
+_SCANNED_CHARS = 200_000
+_TELLING_CHARS = 12
+"""A shorter line, such as a brace, says nothing alone, and stays or goes with the line before."""
 
 
 def short(spill: str) -> str:
@@ -10,6 +22,50 @@ def short(spill: str) -> str:
     return spill[: len("sha256:") + 12]
 
 
-def for_result(spill: str, names: Sequence[str]) -> str:
-    mentions = f" It mentions: {' '.join(names)}" if names else ""
-    return f"[Old result archived as {short(spill)}.{mentions}]"
+def for_result(spill: str, mentions: Sequence[str]) -> str:
+    return f"[Archived as {short(spill)}{mentioning(mentions)}]"
+
+
+def mentioning(mentions: Sequence[str]) -> str:
+    return f"; mentions {' '.join(mentions)}" if mentions else ""
+
+
+def names(text: str) -> list[str]:
+    """The file names, identifiers and commit hashes in `text`, the most frequent first."""
+    words = Counter(_WORD.findall(text, 0, _SCANNED_CHARS))
+    return [word for word, _ in words.most_common() if _NAME.fullmatch(word)]
+
+
+def paths(text: str) -> list[str]:
+    """The lines that are one path each, as in a listing."""
+    return _PATH_LINE.findall(text, 0, _SCANNED_CHARS)
+
+
+def telling(lines: Iterable[str]) -> set[str]:
+    return {bare for bare in map(str.strip, lines) if len(bare) >= _TELLING_CHARS}
+
+
+def unseen(words: Iterable[str], seen: set[str], chars: int) -> list[str]:
+    """As many of the `words` not yet in `seen` as fit in `chars`. They are added to it."""
+    chosen = []
+    for word in words:
+        if word not in seen:
+            if (chars := chars - len(word) - 1) < 0:
+                break
+            seen.add(word)
+            chosen.append(word)
+    return chosen
+
+
+def excerpt(lines: Iterable[str | None], seen: set[str]) -> list[str]:
+    """The `lines` not yet in `seen`, verbatim, with "…" for each gap. They are added to `seen`."""
+    kept: list[str] = []
+    for line in lines:
+        bare = line.strip() if line else ""
+        in_gap = kept[-1:] == ["…"]
+        if line is not None and bare not in seen and (len(bare) >= _TELLING_CHARS or not in_gap):
+            kept.append(line)
+            seen.update(telling([bare]))
+        elif not in_gap:
+            kept.append("…")
+    return kept

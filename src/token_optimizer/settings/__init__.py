@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import translate
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -39,15 +39,11 @@ class Settings(Mapping[str, Any]):
 
     def keeps(self, tool: str) -> bool:
         """Whether `keepTools` protects this tool's results."""
-        return self._kept_tools.match(tool) is not None
+        return _any_of(*self["keepTools"]).match(tool) is not None
 
     def is_active(self, key: str) -> bool:
         """Whether the chosen profile uses `key`."""
         return self["profile"] in KEYS[key].profiles
-
-    @cached_property
-    def _kept_tools(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(translate, self["keepTools"])) or "(?!)", re.IGNORECASE)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
@@ -57,3 +53,8 @@ class Settings(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._values)
+
+
+@lru_cache(maxsize=16)
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE)

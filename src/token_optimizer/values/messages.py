@@ -12,6 +12,8 @@ from typing import Any, Literal, NamedTuple
 Role = Literal["system", "user", "assistant", "tool"]
 ORIGINAL = -1
 FRESH = 0
+RESTORED = "restored"
+"""The form of a result that has got back the text to which it pointed."""
 
 
 def encode(text: str) -> bytes:
@@ -119,6 +121,11 @@ class Node:
     @property
     def edited(self) -> bool:
         return self.version != ORIGINAL
+
+    @property
+    def is_current(self) -> bool:
+        """Whether no cut has taken anything from it."""
+        return self.version <= FRESH or self.form == RESTORED
 
     @property
     def tool(self) -> str:

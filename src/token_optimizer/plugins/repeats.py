@@ -1,0 +1,61 @@
+"""Under `lean`, a new result points to the long runs of it that the request already shows."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+from token_optimizer.hookspecs import hookimpl
+from token_optimizer.reducers import arguments
+from token_optimizer.reducers.repeats import Copy, Index, point
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.messages import Node
+from token_optimizer.values.results import Kept, Shortened, ToolResult
+from token_optimizer.values.surface import Surface
+
+Verdict = Shortened | Kept | None
+
+_LEAST_SAVING = 170
+"""In tokens: the marker, and half as much again."""
+_LEAST_CHARS, _MOST_CHARS = 200, 200_000
+_MOST_ORIGINAL_CHARS = 1_000_000
+
+
+@hookimpl(wrapper=True)
+def result_reduce(
+    agent: Agent, result: ToolResult, surface: Surface
+) -> Generator[None, Verdict, Verdict]:
+    verdict = yield
+    if agent.settings["profile"] != "lean" or (isinstance(verdict, Kept) and verdict.final):
+        return verdict
+    text = verdict.text if isinstance(verdict, Shortened) else result.text
+    if not surface or len(text) > _MOST_CHARS or len(result.text) > _MOST_ORIGINAL_CHARS:
+        return verdict
+    pointed, needs = point(text, result.text, surface.view(_Shown).index)
+    if needs and agent.counter.count(text) - agent.counter.count(pointed) >= _LEAST_SAVING:
+        return Shortened(pointed, "repeats", needs)
+    return verdict
+
+
+class _Shown:
+    def __init__(self) -> None:
+        self.index = Index()
+
+    def add(self, position: int, node: Node) -> None:
+        if "copies" not in node.memo:
+            node.memo["copies"] = _copies(node)
+        for copy in node.memo["copies"]:
+            self.index.add(copy)
+
+
+def _copies(node: Node) -> list[Copy]:
+    """What a result shows, or what a call wrote."""
+    if node.call and node.is_current and _LEAST_CHARS <= len(node.text) <= _MOST_CHARS:
+        label = f"the earlier result of {node.tool} {arguments.subject(node.call.parsed)}"
+        return [Copy.of(node.key, label.rstrip(), node.text.split("\n"))]
+    return [
+        Copy.of(node.key, f"your earlier {call.name} {arguments.subject(call.parsed)}", lines)
+        for call in node.calls
+        if _LEAST_CHARS <= len(call.arguments) <= _MOST_CHARS
+        for field in arguments.fields(call.parsed)
+        if not field.is_replaced_text and len(lines := field.written()) > 1
+    ]
