@@ -88,7 +88,9 @@ class Bridge:
             settings = Settings.of(validate(config), self._home)
         except ConfigError as error:
             return {**choices, "problem": str(error)}
-        shown = {key: settings[key] for key in ("profile", "compaction", "thresholdRatio")}
+        shown = {
+            key: settings[key] for key in ("profile", "compaction", "thresholdRatio", "custom")
+        }
         return {**choices, "settings": shown}
 
 

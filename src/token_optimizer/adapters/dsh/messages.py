@@ -9,6 +9,8 @@ from typing import Any
 from token_optimizer.formats.blocks import read_content
 from token_optimizer.values.messages import FRESH, Call, Media, Node, Tool
 
+FROM_HOST = "host"
+"""The form of a message that DSH wrote in the user's role."""
 _SPOKEN = ("user", "user-question-reply", "agent-message", "skill-invocation")
 """Sources that speak for the user. DSH writes the rest itself, and renews those it needs."""
 _CHECKPOINTS = ("compact-checkpoint", "dsh-token-optimizer")
@@ -35,7 +37,7 @@ def read(message: Any) -> list[Node]:
     if role == "user" and message.get("source") in _SPOKEN:
         return [Node(role, **content)]
     # Later system messages belong here too: DSH replaces a range whole, and then restates them.
-    form = "checkpoint" if message.get("source") in _CHECKPOINTS else "host"
+    form = "checkpoint" if message.get("source") in _CHECKPOINTS else FROM_HOST
     return [Node("user", version=FRESH, form=form, **content)]
 
 

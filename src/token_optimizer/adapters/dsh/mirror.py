@@ -37,7 +37,11 @@ class Mirror:
         return list(self._rewrites(self.session.surface))
 
     def overflow(self) -> list[Json]:
-        smaller = self.session.recover_overflow(self._history)
+        # DSH restates its context after a cut, which would pass for progress and earn more retries.
+        history = list(self._history)
+        while history and messages.read(history[-1])[0].form == messages.FROM_HOST:
+            history.pop()
+        smaller = self.session.recover_overflow(history)
         return [] if smaller is None else list(self._rewrites(self.session.surface))
 
     def reply(self, usage: Json | None, first: bool) -> None:
