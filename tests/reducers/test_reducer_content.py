@@ -56,7 +56,7 @@ def test_a_rare_field_brings_its_record():
 
 def test_passes_are_counted_even_if_their_titles_mention_errors():
     text = lines("  ✓ throws an error for {noun}", 60) + "60 passing\n"
-    assert_keeps(text, "[+58 similar]", "60 passing")
+    assert_keeps(text, "[+59 similar]", "60 passing")
 
 
 def test_a_failure_keeps_its_whole_comparison():
@@ -81,6 +81,41 @@ def test_a_message_under_a_banner_is_part_of_its_diagnostic():
     block = "a.ts:{i}:1 parse ━━━━━━━━\n\n  × expected a semicolon\n\n  > {i} │ x\n"
     odd = "a.ts:30:1 parse ━━━━━━━━\n\n  × unterminated string literal in a template\n"
     assert_keeps(lines(block, 60, at30=odd), "unterminated string", "a.ts:30:1")
+
+
+def test_a_message_under_a_bare_location_is_part_of_its_diagnostic():
+    block = "{noun}.f90:{i}:5:\n\n  {i} | k = a\n    |     1\nWarning: Possible change of value"
+    odd = "pay.f90:6:9:\n\n  6 | a = rate\n    |     1\nError: Symbol has no type"
+    assert_keeps(lines(block, 60, at30=odd), odd, "balin.f90:0:5: [+58 similar]")
+
+
+def test_notes_inside_a_library_go_even_if_they_say_failed():
+    note = "/usr/include/c++/ostream:{i}:7: note: deducing {noun} failed\n  {i} | put({noun})"
+    assert_keeps("a.cpp:7:1: error: no match\n" + lines(note, 48) + "stop\nexit 1\n", "a.cpp:7:1")
+
+
+def test_passes_in_an_unknown_form_are_known_by_their_count():
+    titles = [f"  * {' '.join(NOUNS[i % 23 :][: 1 + i % 7])} [L#{i}]" for i in range(120)]
+    titles.insert(60, "  1) pays twice\n     Assertion failed\n     left: 41")
+    assert_keeps("\n".join([*titles, "120 tests, 1 failure"]), "pays twice", "left: 41")
+
+
+def test_a_failure_keeps_the_title_of_its_section_and_other_titles_go():
+    odd = "t/pay.t\n" + lines("ok {i}", 4) + "not ok 5"
+    text = lines("t/{noun}.t\n" + lines("ok {i}", 9).rstrip(), 24, at12=odd) + "Result: FAIL\n"
+    assert NOUNS[5] not in assert_keeps(text, "t/pay.t", "not ok 5")
+
+
+def test_a_long_passage_is_shown_once_and_its_repeat_says_so():
+    passage = "".join(f"    {' '.join(NOUNS[i : 2 * i + 2])}\n" for i in range(9))
+    result = shown(f"first failed\n{passage}second failed\n{passage}2 failed\nexit 1")
+    assert result.count(passage) == 1
+    assert "second failed\n    balin bamor [continues as above]\n[lines 13-20 omitted]" in result
+
+
+def test_an_exit_status_at_the_top_outlasts_a_budget():
+    text = "Chunk 1\nProcess exited with code 3\n" + lines("{noun} failed at {i}", 300)
+    assert "exited with code 3" in shown(text, budget=200)
 
 
 def test_a_trace_keeps_every_cause_and_the_projects_frames():
@@ -143,6 +178,11 @@ def test_json_maps_ids_to_records():
     assert_keeps(json.dumps(nodes, indent=2), '"n61","draining"')
 
 
+def test_json_maps_names_to_lists_of_records():
+    files = {f"{i}.py": [{"rank": "C" if i == 61 else "A"}] for i in range(200)}
+    assert_keeps(json.dumps(files), '"61.py":[{"rank":"C"}]')
+
+
 def test_named_records_are_all_listed_without_their_long_fields():
     packages = [{"name": noun, "readme": f"{noun} " * 200} for noun in NOUNS]
     assert_keeps(json.dumps(packages), *NOUNS, "rows omit readme")
@@ -180,6 +220,11 @@ def test_a_large_search_names_every_file_and_keeps_definitions():
 def test_a_small_search_keeps_every_match():
     result = shown(lines("src/deep/a.py:{i}:    pay({noun})", 24), "grep -rn pay .")
     assert result == "src/deep/a.py:\n" + lines("{i}:    pay({noun})", 24).rstrip()
+
+
+def test_a_search_states_a_long_shared_folder_once():
+    result = shown(lines("/home/dev/shop/{noun}.py:{i}:pay()", 24), "grep -rn pay /home/dev/shop")
+    assert result == "[under /home/dev/shop/]\n" + lines("{noun}.py:{i}:pay()", 24).rstrip()
 
 
 def test_a_large_listing_names_every_folder_and_keeps_errors():

@@ -108,7 +108,8 @@ def assert_accounts_for_every_line(text, reduced):
             assert int(gap[1]) == at + 1
             at = int(gap[2] or gap[1])
         else:
-            assert re.sub(r" \[(\+|at least )\d+ similar\]$", "", row) == original[at].rstrip(" ")
+            note = r" \[((\+|at least )\d+ similar|continues as above)\]$"
+            assert re.sub(note, "", row) == original[at].rstrip(" ")
             at += 1
     assert at == len(original)
 

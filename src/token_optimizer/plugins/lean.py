@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.reducers.gaps import has_gaps
 from token_optimizer.reducers.instructions import carries_instruction, is_instruction
 from token_optimizer.reducers.output import Output, Reducer
 from token_optimizer.reducers.pipeline import BUILT_IN, Named, reduce
@@ -23,6 +24,8 @@ _RUN_CEILING = 8_000
 _MARKER_TOKENS = 110
 # A retrieval costs a model call, so a saving must be worth that risk in size and in share.
 _LEAST_SAVING, _LEAST_SHARE = 200, 0.2
+_LEAST_REGROUPED = 80
+"""The least saving where nothing is left out, so that nothing will be retrieved."""
 _COUNTED_CHARS = 200_000
 
 _WHOLE = (Named("read", lambda output, budget: excerpt(output.text, budget)),)
@@ -49,7 +52,8 @@ class Lean:
         if surface.view(_Repeats).asks_again(output):
             return _shorten(output, _WHOLE, CEILING, count) or Kept("repeated-call", final=True)
         if carries_instruction(result.text):
-            return _shorten(output, _WHOLE, CEILING, count) or Kept("instruction")
+            reason = "read" if is_read(output) else "instruction"
+            return _shorten(output, _WHOLE, CEILING, count) or Kept(reason)
         if is_read(output):
             return _shorten(output, BUILT_IN, CEILING, count) or Kept("read")
         reducers = [each for some in self._context.hook.result_reducers() for each in some]
@@ -66,7 +70,8 @@ def _shorten(
     tokens = _tokens(text, count) if reduction else original
     if tokens <= CEILING * 1.1:
         saving = original - tokens - _MARKER_TOKENS
-        if original <= CEILING * 1.1 and saving < max(_LEAST_SAVING, _LEAST_SHARE * original):
+        least = max(_LEAST_SAVING, _LEAST_SHARE * original) if has_gaps(text) else _LEAST_REGROUPED
+        if original <= CEILING * 1.1 and saving < least:
             return None
     while tokens > CEILING * 1.1:
         if not (reduction := reduce(output, len(text) * target // tokens, reducers)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
@@ -20,6 +21,7 @@ class Rank(IntEnum):
     SUMMARY = 6
 
 
+_PLACE = re.compile(r"(?:lines?|chars) \d[^\n\]]{0,300}\]|omitted\]")
 _WIDEST_ROW = 2000
 _NOT_WORTH_A_MARK = 40
 
@@ -61,6 +63,11 @@ class Places:
         self._line -= self._text.count("\n", offset, self._offset)
         self._offset = offset
         return self._line
+
+
+def has_gaps(text: str) -> bool:
+    """Whether a reduced text names a part of its original, which it does only to leave it out."""
+    return _PLACE.search(text) is not None
 
 
 def show(

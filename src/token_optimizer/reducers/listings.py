@@ -108,14 +108,19 @@ def _entries(text: str) -> Iterator[_Entry]:
             yield _Entry(heading if " " not in row else "", row, "", start, end)
 
 
+def shared_folder(paths: list[str]) -> str:
+    """The folder that holds all the paths, if stating it once saves enough."""
+    root = min(paths, default="", key=len)
+    while root and not (root[-1] in "/\\" and all(path.startswith(root) for path in paths)):
+        root = re.sub(r"[^/\\]*.\Z", "", root)
+    shortest = 12 if root.startswith("/") else 24
+    return root if len(root) > shortest and len(root) * len(paths) > 200 else ""
+
+
 def _tree(folders: dict[str, list[_Entry]], allowance: int, most: int, places: Places) -> list[str]:
     """A line for each of the `most` shallowest folders. The top one keeps more of its names."""
     by_depth = sorted(folders, key=lambda folder: len(re.findall(r"[/\\]", folder)))
-    root = by_depth[0]
-    while root and not all(folder.startswith(root) for folder in folders):
-        root = re.sub(r"[^/\\]*.\Z", "", root)
-    if len(root) <= 24:
-        root = ""
+    root = shared_folder(by_depth)
     out = [f"[under {root}]"] if root else []
     for folder in sorted(by_depth[:most]):
         entries = folders[folder]

@@ -34,12 +34,12 @@ def standouts(columns: Iterable[Sequence[str]]) -> set[int]:
     return found
 
 
-def kinds(columns: Iterable[Sequence[str]]) -> set[int]:
+def kinds(columns: Iterable[Sequence[str]], most: int = _MOST_KINDS) -> set[int]:
     """The first row with each value, in columns that take only a few."""
     found: set[int] = set()
     for column in columns:
         values = set(column)
-        if 1 < len(values) <= min(_MOST_KINDS, len(column) // 4):
+        if 1 < len(values) <= min(most, len(column) // 4):
             found.update(map(column.index, values))
     return found
 
@@ -73,9 +73,8 @@ def _extreme(column: Sequence[str], values: str) -> list[int]:
     ordered = sorted(map(sizes.__getitem__, filter(sizes.__contains__, column)))
     if len(ordered) < max(8, len(column) * 0.8):
         return []
-    if len(sizes) > 8 and list(filter(None, map(sizes.get, column))) == [
-        *filter(None, ordered[::-1])
-    ]:
+    given = list(filter(None, map(sizes.get, column)))
+    if len(set(ordered)) > 8 and given == list(filter(None, reversed(ordered))):
         return list(range(min(_LEADERS, len(column))))
     low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
     reach = 3 * (high - low)

@@ -15,9 +15,13 @@ _PREFIX = re.compile(
     r"|[\d-]{10}T[\d:.]+Z |#\d+ \d+\.\d+ "
 )
 _DIAGNOSTIC = re.compile(
-    rf"\s*+(?:(?:[ew]: )?{signs.LOCATION.pattern}:?\s+(?=\S)|\d+:\d+\s+(?=\S)"
-    r"|(?=(?:warning|error)(?:\[\w+\])?: ))"
+    rf"""\s*+(?:(?:[ew]:\ )?{signs.LOCATION.pattern}(?::$|:?\s+(?=\S))
+      | \d+:\d+\s+(?=\S)
+      | (?:\S+\ ){{0,2}}lines?\ \d+,?\ (?:col|column|characters)\ [\d-]+\W*
+      | (?=(?:warning|error)(?:\[\w+\])?:\ ))""",
+    re.VERBOSE,
 )
+_SEVERITY = re.compile(r"\s*+(?:[×✖!⚠] |(?:Fatal )?(?:Error|Warning)\b|[A-Z]+\d+:? )")
 _POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[|,-\[) ?\S+:\d")
 _QUOTED_SOURCE = re.compile(r"\s*+\d+ *[|│+-]|\s*+[|│=] |(?:help|note|hint)\b|\.\.\.$")
 _UNDERLINE = re.compile(r"[\s|]*[~^]")
@@ -58,25 +62,40 @@ class Outline:
         if rows and _XML.match(rows[0]) and not any(self.indents[:10]):
             self.indents = _element_depths(rows)
         self.parents, self.ends = self._nesting()
+        self._said: dict[int, int] = {}
         self.bodies = self._bodies()
-        for row in self.bodies:
-            if self._said_below(row).startswith(("×", "✖")):
-                self.alarms[row] = Rank.FAILURE
+        for row, below in self._said.items():
+            crossed = self.bare[below].lstrip().startswith("×")
+            self.alarms[row] = Rank.FAILURE if crossed else self.alarms[below]
 
     def message(self, row: int) -> str:
         """What a diagnostic says, without its location."""
         match = _DIAGNOSTIC.match(self.bare[row])
-        return self.bare[row][match.end() if match else 0 :].rstrip("━ ") + self._said_below(row)
+        below = self.bare[self._said[row]] if row in self._said else ""
+        return self.bare[row][match.end() if match else 0 :].rstrip("━ ") + below
 
-    def _said_below(self, row: int) -> str:
-        """The message of a diagnostic whose first row is only a banner."""
-        below = self.bare[row + 2].lstrip() if len(self.bodies[row]) > 1 else ""
-        return below if below.startswith(("× ", "✖ ", "! ", "⚠ ")) else ""
-
-    def heading(self, row: int) -> range:
+    def heading(self, row: int) -> list[int]:
         """The rows that give a diagnostic's message and location."""
-        pointed = self.bodies[row] and _POINTER.match(self.bare[row + 1])
-        return range(row, row + (3 if self._said_below(row) else 2 if pointed else 1))
+        return [row, row + 1 if self._is_placed_below(row) else self._said.get(row, row)]
+
+    def _is_placed_below(self, row: int) -> bool:
+        """Whether the next row is the location of this row's message."""
+        if row + 1 == len(self.bare) or self.indents[row + 1] <= self.indents[row]:
+            return False
+        below = self.bare[row + 1].lstrip()
+        unplaced = self.bare[row].lstrip().startswith(("warning", "error"))
+        return bool(_POINTER.match(below) or (unplaced and signs.LOCATION.match(below)))
+
+    def _message_row(self, head: int) -> int:
+        """Where a diagnostic that opens with a bare location or a banner says what is wrong."""
+        if self.bare[head].endswith((":", "━")):
+            for row in range(head + 1, min(head + 8, len(self.kinds))):
+                if self.kinds[row] not in {Kind.TEXT, Kind.FILLER}:
+                    break
+                if _SEVERITY.match(self.bare[row]):
+                    self._said[head] = row
+                    return row
+        return head + self._is_placed_below(head)
 
     def in_library(self, row: int) -> bool:
         """Whether a diagnostic is located in a library."""
@@ -125,8 +144,8 @@ class Outline:
                     kinds[row - 1], kinds[row] = Kind.FRAME, Kind.TEXT
         for row, kind in enumerate(kinds):
             if kind is Kind.DIAGNOSTIC or kind is Kind.FRAME:
-                end = row + 1
-                while end < len(kinds) and self._continues(row, end):
+                end, last = row + 1, self._message_row(row) if kind is Kind.DIAGNOSTIC else row
+                while end < len(kinds) and (end <= last or self._continues(row, end)):
                     kinds[end] = Kind.BODY if kinds[end] is not Kind.FILLER else Kind.FILLER
                     end += 1
                 bodies[row] = range(row + 1, end)
@@ -169,7 +188,9 @@ def _describe(text: str) -> tuple[Kind, int, int, bool]:
 
 
 def _alarm(text: str) -> Rank:
-    # A warning may well mention an error; what it calls itself first decides.
+    # A warning or a note may well mention an error; what it calls itself first decides.
+    if ": note: " in text and not signs.alarming(text.partition(": note: ")[0].rpartition(":")[2]):
+        return Rank.PLAIN
     if signs.warning(text) and not signs.failing(text[: text.lower().find("warn")]):
         return Rank.WARNING
     return Rank.FAILURE if signs.failing(text) else Rank.PLAIN

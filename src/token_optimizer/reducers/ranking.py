@@ -43,5 +43,4 @@ def telling_failures(family: Family) -> list[int]:
         return rows
     said = {signs.without_numbers(" ".join(family.tokens[row])): row for row in reversed(rows)}
     odd = [rows[i] for i in outliers.standouts(family.columns)]
-    firsts = sorted(said.values())
-    return sorted({*firsts[:MANY_FAILURES], *firsts[-3:], *odd, *rows[:2], rows[-1]})
+    return sorted({*sorted(said.values())[:MANY_FAILURES], *odd, rows[-1]})

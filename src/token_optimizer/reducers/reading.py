@@ -57,10 +57,13 @@ def _is_code(text: str) -> bool:
     middle = max(len(text) // 2, _SAMPLE // 2)
     sample = text[: _SAMPLE // 2] + text[middle : middle + _SAMPLE // 2]
     lines = [line[:200] for line in sample.split("\n") if line.strip()]
-    coded = sum(map(bool, map(_CODE.match, lines)))
-    if coded <= max(5, len(lines) / 5) or signs.TALLY.search(text[-500:]):
+    coded = list(filter(_CODE.match, lines))
+    # A log's few rows that end in a brace recur; the rows of source differ.
+    if len(coded) <= len(lines) / 5 or len(set(coded)) <= max(5, len(coded) / 4):
         return False
-    return sum(map(bool, map(signs.LOCATION.search, lines))) < coded / 5
+    if signs.TALLY.search(text[-500:]):
+        return False
+    return sum(map(bool, map(signs.LOCATION.search, lines))) < len(coded) / 5
 
 
 def _prints_source(stages: list[list[str]], sample: str) -> bool:

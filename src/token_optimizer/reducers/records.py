@@ -22,12 +22,12 @@ _BETWEEN = re.compile(r"[\s,:]*")
 _LINE_END = re.compile(r",?[ \r]*\n")
 _FAILURE_KEY = re.compile(r"(?i)err|fail|exception|fatal")
 _SUCCESS_KEY = re.compile(r"(?i)ok|success|passed|healthy|valid|ready")
-_NAME_KEY = re.compile(r"(?i)(?:^|\.)(?:name|title|package|\(?key\)?)$")
+_NAME_KEY = re.compile(r"(?i)(?:^|\.)(?:name|title|package|path|\(?key\)?)$")
 _TEXT_KEY = re.compile(r"(?i)(?:^|\.)(?:body|text|content|comment)$")
 _TIMED_KEY = re.compile(r"(?i)duration|elapsed|latency")
 _LEADING_KEY = re.compile(r"(?i)(?:name|title|version|status|state|number|identifier)$|^id$")
 _LARGEST, _DEEPEST = 600_000, 12
-_KEY, _FEW_KEYS = "(key)", 20
+_KEY, _ITEMS, _FEW_KEYS = "(key)", "(items)", 20
 _FEW, _MOST_NAMES, _MOST_FAILED = 8, 150, 30
 
 
@@ -98,7 +98,7 @@ class _Writer:
         if len(keys) >= _FEW_KEYS and _alike(values):
             named = zip(keys, values, strict=True)
             records = [
-                _Node({_KEY: key.value, **value.value}, key.start, value.end)
+                _Node({_KEY: key.value, **_members(value.value)}, key.start, value.end)
                 for key, value in named
             ]
             return "{" + self._table(records, depth + 1) + "}"
@@ -151,7 +151,8 @@ class _Writer:
         """The nodes of what `_flatten` finds."""
         if self._text[node.start] == '"':
             key, value = self._inside(node)
-            return {_KEY: key, **self._leaves(value)}
+            is_list = isinstance(value.value, list)
+            return {_KEY: key, **({_ITEMS: value} if is_list else self._leaves(value))}
         inner, found = self._inside(node), {}
         for key, child in zip(inner[::2], inner[1::2], strict=True):
             if _opens(child.value, prefix):
@@ -188,9 +189,13 @@ class _Writer:
 
 def _alike(nodes: list[_Node]) -> bool:
     """Whether these are records of one kind, as in an object that maps ids to records."""
-    if not all(isinstance(node.value, dict) for node in nodes):
+    if not all(isinstance(node.value, dict | list) for node in nodes):
         return False
-    return bool(set.intersection(*(set(node.value) for node in nodes[1:])))
+    return bool(set.intersection(*(set(_members(node.value)) for node in nodes[1:])))
+
+
+def _members(value: dict[str, Any] | list[Any]) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {_ITEMS: value}
 
 
 def _opens(value: Any, prefix: str) -> bool:

@@ -19,7 +19,10 @@ from token_optimizer.reducers.ranking import (
 from token_optimizer.reducers.templates import Family, families
 
 _FEW_PASSES, _MANY_TITLES, _FEW_WARNINGS = 5, 30, 4
-_SENTENCE = re.compile(r"\s++[^\W\d][\w ,'#.-]*$")
+_TEST_COUNT = re.compile(
+    r"(?i)\b(\d+) (?:test|example|spec|pass|check|succe)|(?:tests|run|passed|total):? +(\d+)"
+)
+_MARK = re.compile(r"[\W\d].*|[A-Z]+:?|passed|")
 _PER_CALL = re.compile(r"^\s*+#?\d+|0x\w+|=[^,)]*")
 
 
@@ -29,7 +32,7 @@ def count_passes(ranking: Ranking) -> set[int]:
     for row in ranking.rows[Kind.PASSED]:
         sign = signs.PASSED.search(ranking.outline.texts[row])
         by_sign[sign and signs.without_numbers(sign[0]).strip()].append(row)
-    if not by_sign and len(titles := _titles(ranking)) >= _MANY_TITLES:
+    if not by_sign and (titles := _titles(ranking)):
         by_sign[None] = titles
     for rows in by_sign.values():
         ranking.keep(rows if len(rows) <= _FEW_PASSES else rows[:1], Rank.CONTEXT)
@@ -38,15 +41,19 @@ def count_passes(ranking: Ranking) -> set[int]:
 
 
 def _titles(ranking: Ranking) -> list[int]:
-    """Some runners print a pass as its bare, indented title, and then failures and a tally."""
-    outline, found = ranking.outline, []
-    if any(map(signs.TALLY.search, outline.texts[-30:])):
-        for row in ranking.rows[Kind.TEXT]:
-            if outline.alarms[row] is Rank.FAILURE and not outline.indents[row]:
-                break
-            if outline.alarms[row] is Rank.PLAIN and _SENTENCE.match(outline.texts[row]):
-                found.append(row)
-    return found
+    """Passes in any other form: rows that are marked alike, and as many as the tests counted."""
+    outline = ranking.outline
+    counts = [int(a or b) for a, b in _TEST_COUNT.findall("\n".join(outline.texts[-30:]))]
+    alike, reporting = defaultdict(list), False
+    for row in ranking.rows[Kind.TEXT] if max(counts, default=0) >= _MANY_TITLES else ():
+        reporting |= outline.alarms[row] is Rank.FAILURE and not outline.indents[row]
+        if outline.alarms[row] is Rank.PLAIN and outline.parents[row + 1 : row + 2] != [row]:
+            words = signs.without_numbers(outline.texts[row]).split()
+            marks = [word if _MARK.fullmatch(word) else "" for word in (words[0], words[-1])]
+            if any(marks) or (outline.indents[row] and not reporting):
+                alike[tuple(marks)].append(row)
+    found = max(alike.values(), key=len, default=[])
+    return found if any(abs(len(found) - count) <= count / 8 for count in counts) else []
 
 
 def keep_diagnostics(ranking: Ranking) -> None:
@@ -77,9 +84,10 @@ def keep_diagnostics(ranking: Ranking) -> None:
 
 def _keep_errors(ranking: Ranking, family: Family) -> None:
     outline = ranking.outline
-    for row in telling_failures(family):
+    shown = telling_failures(family)
+    for row in shown:
         ranking.keep(outline.heading(row), Rank.FAILURE)
-        if not outline.in_library(row):
+        if not outline.in_library(row) and (len(family.rows) <= FEW_FAILURES or row in shown[:2]):
             ranking.keep(outline.bodies[row][:FAILURE_ROWS], Rank.DETAIL)
             ranking.keep_text(outline.record(row), Rank.CONTEXT)
 
@@ -90,7 +98,7 @@ def _keep_warnings(ranking: Ranking, family: Family, has_errors: bool) -> None:
     unstated = outline.alarms[rows[0]] is Rank.PLAIN
     shown = rows
     if len(rows) > (_FEW_WARNINGS if has_errors and not unstated else FEW_FAILURES):
-        odd = outliers.standouts(family.columns) | outliers.kinds(family.columns)
+        odd = outliers.standouts(family.columns) | outliers.kinds(family.columns, FEW_FAILURES)
         shown = [rows[i] for i in {0, *odd}]
     for row in shown:
         ranking.keep(outline.heading(row), Rank.WARNING)

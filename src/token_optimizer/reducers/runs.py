@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect
 from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
 
 from token_optimizer.reducers import outliers, reports, signs
 from token_optimizer.reducers.gaps import Rank, show
@@ -12,7 +15,7 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.ranking import FAILURE_ROWS, MANY_FAILURES, Ranking, telling_failures
 from token_optimizer.reducers.templates import Family, families
 
-_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES = 5, 80, 300
+_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES, _LONG_PASSAGE = 5, 80, 300, 160
 # A changed file, a commit or a directory entry: one cannot stand for another.
 _LISTED = re.compile(
     r"\s*+(?:(?:modified|deleted|renamed|new file|both \w+): |[MADRU?]{1,2}\d*\s+\S+$"
@@ -30,10 +33,15 @@ def reduce_run(output: Output, budget: int | None) -> str:
     reports.keep_diagnostics(ranking)
     reports.keep_frames(ranking)
     _keep_ends(ranking)
+    _keep_sections(ranking)
     _keep_parents(ranking)
     more = "+" if output.sheet.whole else "at least "
-    folded = {rows[0]: sum(not ranking.ranks[row] for row in rows) for rows in ranking.groups}
-    notes = {row: f" [{more}{count} similar]" for row, count in folded.items() if count > 2}
+    notes = {
+        rows[0]: f" [{more}{len(rows) - 1} similar]"
+        for rows in ranking.groups
+        if sum(not ranking.ranks[row] for row in rows) > 2
+    }
+    notes |= dict.fromkeys(_fold_repeats(ranking, output.sheet.rows), " [continues as above]")
     return show(output.sheet, ranking.ranks, budget, notes)
 
 
@@ -60,6 +68,7 @@ def _keep_texts(ranking: Ranking, rows: list[int]) -> None:
         ranking.rows[Kind.PASSED]
         or Rank.FAILURE in outline.alarms[-8:]
         or any(map(signs.TALLY.search, outline.texts[-8:]))
+        or any(int(status[1]) for status in map(signs.STATUS.match, outline.texts[-1:]) if status)
     )
     failures = []
     for family in found:
@@ -70,7 +79,9 @@ def _keep_texts(ranking: Ranking, rows: list[int]) -> None:
         elif len(family.rows) <= _FEW_LINES:
             for row in family.rows:
                 _keep_rare(ranking, row, outline.alarms[first])
-        elif _is_list(family, outline.texts[first]):
+        elif _LISTED.match(outline.texts[first]) or (
+            _is_list(family) and not (has_verdict and _is_scattered(family.rows))
+        ):
             _keep_list(ranking, family.rows)
         elif not has_verdict and _is_answer(family, outline.texts[first]):
             ranking.keep(family.rows, Rank.PLAIN)
@@ -79,10 +90,12 @@ def _keep_texts(ranking: Ranking, rows: list[int]) -> None:
     _keep_failures(ranking, failures)
 
 
-def _is_list(family: Family, first: str) -> bool:
+def _is_scattered(rows: list[int]) -> bool:
+    return sum(b == a + 1 for a, b in pairwise(rows)) < len(rows) / 4
+
+
+def _is_list(family: Family) -> bool:
     """Whether the rows are bare names, rather than messages or records."""
-    if _LISTED.match(first):
-        return True
     if any(family.template) or any(len(set(column)) == 1 for column in family.columns):
         return False
     tokens = family.tokens[family.rows[0]]
@@ -148,7 +161,43 @@ def _keep_ends(ranking: Ranking) -> None:
     said = [row for row, kind in enumerate(kinds) if kind is not Kind.FILLER]
     tallies = [r for r in said[-8:] if kinds[r] is not Kind.PASSED and signs.TALLY.search(texts[r])]
     ranking.keep(said[:1], Rank.PLAIN)
-    ranking.keep([*tallies, *said[-2:]], Rank.SUMMARY)
+    statuses = [row for row in said[:5] if signs.STATUS.match(texts[row])]
+    ranking.keep([*statuses, *tallies, *said[-2:]], Rank.SUMMARY)
+
+
+def _keep_sections(ranking: Ranking) -> None:
+    """A failure keeps the title of its section: the last of a series of rows that each differ."""
+    outline = ranking.outline
+    failures = [row for row, rank in enumerate(ranking.ranks) if rank is Rank.FAILURE]
+    for family in dict.fromkeys(ranking.families.values()) if failures else ():
+        rows = family.rows
+        if len(rows) <= _FEW_LINES or outline.indents[rows[0]] or not _is_scattered(rows):
+            continue
+        if outliers.names_things([outline.texts[row] for row in rows]):
+            longest = max(b - a for a, b in pairwise(rows))
+            for row in failures:
+                if (i := bisect(rows, row)) and row - rows[i - 1] < longest:
+                    ranking.keep([rows[i - 1]], Rank.CONTEXT)
+
+
+def _fold_repeats(ranking: Ranking, rows: list[str]) -> Iterator[int]:
+    """Folds each long passage that is shown earlier, but for its first row, which it yields."""
+    ranks = ranking.ranks
+    firsts: dict[tuple[str, ...], int] = {}
+    row = 0
+    while row < len(rows) - 2:
+        size = 0
+        if ranks[row] and len(rows[row].strip()) > 10:
+            first = firsts.setdefault(tuple(rows[row : row + 3]), row)
+            for earlier, later in zip(range(first, row), range(row, len(rows)), strict=False):
+                if rows[earlier] != rows[later] or ranks[later] > min(ranks[earlier], Rank.DETAIL):
+                    break
+                size += 1
+        rest = range(row + 1, row + size)
+        if sum(len(rows[i].strip()) for i in rest if ranks[i]) > _LONG_PASSAGE:
+            ranks[rest.start : rest.stop] = [Rank.FOLDED] * len(rest)
+            yield row
+        row += max(1, size)
 
 
 def _keep_parents(ranking: Ranking) -> None:

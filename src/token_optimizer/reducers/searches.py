@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from token_optimizer.reducers import commands, sheet
 from token_optimizer.reducers.gaps import Places
+from token_optimizer.reducers.listings import shared_folder
 from token_optimizer.reducers.output import Output
 
 _MATCH = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]+):(\d+:)?")
@@ -40,10 +41,12 @@ def reduce_search(output: Output, budget: int | None) -> str | None:
     if not grouped and all(len(line.text) <= 2 * _WIDEST for line in lines):
         return None
     files = [list(group) for _, group in groupby(lines, key=lambda line: line.path)]
+    root = shared_folder([group[0].path for group in files if group[0].path])
     share = max(2 if len(files) <= _MANY_FILES else 0, _SHARED_MATCHES // len(files))
     for allowance in (matches if matches <= _ALL_MATCHES else share, 1, 0):
         places = Places(text)
-        out = [row for group in files for row in _file(group, allowance, places)]
+        out = [f"[under {root}]"] if root else []
+        out += (row for group in files for row in _file(group, root, allowance, places))
         reduced = "\n".join(out + places.rest(stop))
         if budget is None or len(reduced) <= budget:
             return reduced
@@ -61,15 +64,18 @@ def _parse(text: str) -> list[_Line]:
     return lines
 
 
-def _file(lines: list[_Line], allowance: int, places: Places) -> list[str]:
+def _file(lines: list[_Line], root: str, allowance: int, places: Places) -> list[str]:
     if not lines[0].path:
         return [_clipped(line, places) for line in lines]
+    path = lines[0].path.removeprefix(root)
+    if len(lines) == 1 and allowance:
+        return [f"{path}:{_clipped(lines[0], places)}"]
     matches = [i for i, line in enumerate(lines) if line.matched]
     if len(matches) <= allowance + bool(allowance):
-        return [f"{lines[0].path}:", *(_clipped(line, places) for line in lines)]
+        return [f"{path}:", *(_clipped(line, places) for line in lines)]
     defining = [i for i in matches if _DEFINITION.match(lines[i].text)]
     kept = {*matches[:allowance], *defining[: 20 * allowance]}
-    out = [f"{lines[0].path}: [{len(matches)} matches]"]
+    out = [f"{path}: [{len(matches)} matches]"]
     for shown, group in groupby(range(len(lines)), key=kept.__contains__):
         run = [lines[i] for i in group]
         out += (

@@ -20,8 +20,9 @@ _FAILURE_MARKS = "[✗✘✕✖❌●]|错误|錯誤|失败|失敗|异常|冲突
 _ALARM = re.compile(f"{_FAILURE_WORDS}|{_FAILURE_MARKS}|warn|deprecat|警告")
 _FAILURE = re.compile(
     rf"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?i:{_FAILURE_WORDS})"
-    r"""(?![\w/-]|\.\w|["']?\s?[=:]\s*["']?(?:0(?![\w.])|null|nil|None|false|""|\[\]|\{\}))"""
-    rf"|\B(?:Error|Exception)(?:[:\x22]|$)|{_FAILURE_MARKS}"
+    r"(?![\w/-]|\.\w|\s0(?:,|$))"
+    r"""(?!["']?\s?[=:]\s*["']?(?:0(?![\w.])|null|nil|None|false|""|\[\]|\{\}))"""
+    rf"|\B(?:Error|Exception)(?:[:\x22]| \[\w+\]:|$)|{_FAILURE_MARKS}"
 )
 _WARNING = re.compile(r"(?i)(?<![\w/.-])warn(?:ing)?\b|\Bwarning:|deprecated|警告")
 
@@ -33,12 +34,14 @@ TALLY = re.compile(
     r"(?i)\b\d+ (?:tests?|examples?|specs?|pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|warnings?"
     r"|problems?)\b"
 )
+STATUS = re.compile(r"(?i)\W*(?:\w+ )?exit(?:ed with)? (?:code|status):? (-?\d+)\W*$")
 LOCATION = re.compile(
-    r"(?:[A-Z]:)?[^\s:()\"']*\.[A-Za-z]\w{0,9}(?::\[?\d+(?:[:,]\d+)?\]?|\(\d+(?:,\d+)?\))"
+    r"(?:[A-Z]:)?[^\s:()\"']*(?:\.[A-Za-z]\w{0,9}|/[a-z_]+(?=:\d+:\d+:))"
+    r"(?::\[?\d+(?:[:,]\d+)?\]?|\(\d+(?:,\d+)?\))"
 )
 FRAME = re.compile(
     r"""\s++(?:at|by|from|❯)\ (?:.*(?::\d+|\))|0x)   # JavaScript, JVM, .NET, Ruby, Valgrind
-      | \s*+File\ ".*",\ line\ \d+                  # Python
+      | \s*+File\ ".*",\ line\ \d++(?!,\ char)      # Python
       | \s*+\#\d*\ +(?:0x|\S+[:(]\d+)               # sanitizers, debuggers, PHP, RSpec
       | \s++\d+:\ +(?:0x|\S+::)                     # Rust
       | \t\S+:\d+$ | \s++\S+:\d+\ \+0x\w+$         # Go

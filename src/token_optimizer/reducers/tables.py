@@ -14,7 +14,7 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.sheet import Sheet
 
 _HEADER = re.compile(r"\s*[A-Z%#][\w%#/().:-]*(?: +[A-Z%#(][\w%#/().:-]*)+")
-_TITLE = re.compile(r'(?!.*\d\d|.*\.$)[^":=]{0,40}')
+_TITLE = re.compile(r'(?!\d|.*\d\d|.*\.$)[^":=]{0,40}')
 _RULE = re.compile(r"[\W_]*")
 _PADDING = re.compile(r"  +")
 _FEW_ROWS, _MOST_NAMES, _MOST_FAILED = 30, 300, 30
@@ -31,9 +31,9 @@ def show_table(sheet: Sheet, budget: int | None) -> str | None:
     if len(cells) < max(10, 0.75 * sum(not _RULE.fullmatch(row) for row in sheet.rows)):
         return None
     header, *body = cells
-    if any(map(str.isdigit, cells[header])):
-        return None
     columns = list(zip(*(cells[row] for row in body), strict=True))
+    if any(map(str.isdigit, cells[header])) or columns[0].count(cells[header][0] or "?") > 3:
+        return None  # The first row is no header.
     ranks = [Rank.FOLDED if _RULE.fullmatch(row) else Rank.DETAIL for row in sheet.rows]
     rows, notes = [_PADDING.sub("  ", row) if len(row) < 2000 else row for row in sheet.rows], {}
     listed = len(body) <= _FEW_ROWS or (
