@@ -52,3 +52,11 @@ def short_count(count: int) -> str:
         return f"{(count + unit // 2) // unit}{suffix}"
     tenths = (count * 10 + unit // 2) // unit
     return f"{tenths // 10}.{tenths % 10}".removesuffix(".0") + suffix
+
+
+def short_money(amount: float | None) -> str:
+    """$1,234.50, -$0.0042, or -- where prices are unknown."""
+    if amount is None:
+        return "--"
+    digits = 4 if 0 < abs(amount) < 0.1 else 2
+    return f"{'-' * (amount < 0)}${abs(amount):,.{digits}f}"

@@ -1,5 +1,5 @@
-"""The selector's profiles."""
+"""The selector's seven profiles: Fresh, Aggregate, Native, History and TailTrim."""
 
+from token_optimizer.plugins.selector.plugin import Selector
 
-class Selector:
-    """Fresh, Aggregate, Native, History and TailTrim."""
+__all__ = ["Selector"]

@@ -1,0 +1,169 @@
+"""`token-optimizer stats`: what was saved, over all sessions or in one."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from token_optimizer import Host
+from token_optimizer.cli import explain as explanation
+from token_optimizer.cli.options import json_option, patch_option
+from token_optimizer.host.log import Record
+from token_optimizer.reports import short_count, short_money, totals
+from token_optimizer.settings.rules import nearest
+
+Report = dict[str, Any]
+_LISTED = 30
+
+
+@click.command()
+@click.argument("session", required=False)
+@click.option("--explain", is_flag=True, help="Say why each result was or was not compressed.")
+@patch_option
+@json_option
+def stats(session: str | None, explain: bool, patches: Sequence[Path], as_json: bool) -> None:
+    """Show the net savings of all sessions, or of SESSION."""
+    if explain and session is None:
+        raise click.UsageError("--explain needs a SESSION; `token-optimizer stats` lists them")
+    with Host.load(patches=patches) as host:
+        if not host.hook.session_projections() and not explain:
+            raise click.ClickException("no figures are kept while the row 'projection' is disabled")
+        report = _overview(host) if session is None else _one(host, session, explain)
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    else:
+        lines = _overview_lines(report) if session is None else _session_lines(report)
+        click.echo("\n".join(map(_printable, lines)))
+
+
+def _overview(host: Host) -> Report:
+    records = host.log.records() if host.log.exists else []
+    sessions = [_describe(host, record) for record in records]
+    roots = {Path(host.settings["archiveRoot"]), *(record.archive_root for record in records)}
+    log = host.log.path
+    disk = [("log", log, log.parent.glob(f"{log.name}*"))] if log else []
+    disk += [("archive", root, root.glob("sessions/**/*")) for root in sorted(roots)]
+    return {
+        "home": str(host.home),
+        "totals": totals(sessions),
+        "sessions": sessions,
+        "disk": [
+            {"kind": kind, "path": str(at), "bytes": _size(files)} for kind, at, files in disk
+        ],
+    }
+
+
+def _one(host: Host, session: str, explain: bool) -> Report:
+    records = host.log.records() if host.log.exists else []
+    if (record := next((each for each in records if each.id == session), None)) is None:
+        hint = nearest(session, (each.id for each in records))
+        raise click.ClickException(_printable(f"{host.home} has no session '{session}'{hint}"))
+    report = _describe(host, record)
+    if explain:
+        report["explanation"] = explanation.explain(host.log.events(session))
+    return report
+
+
+def _describe(host: Host, record: Record) -> Report:
+    return {
+        "id": record.id,
+        "profile": record.header["settings"]["profile"],
+        "model": record.header["model"],
+        "parent": record.header["parent"],
+        "updated": record.updated,
+        **host.projection_of(record),
+    }
+
+
+def _size(paths: Iterable[Path]) -> int:
+    total = 0
+    for path in paths:
+        with suppress(FileNotFoundError):  # A running agent's temporary file.
+            total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def _overview_lines(report: Report) -> Iterator[str]:
+    sessions = report["sessions"]
+    if not sessions:
+        yield f"No sessions yet in {report['home']}."
+        return
+    yield from _figure_lines(report["totals"])
+    yield ""
+    row = "{:<16}  {:<12}  {:>8}  {:>10}  {:>9}  {:<9}  {:>9}  {}".format
+    yield row(
+        "last used", "profile", "requests", "net tokens", "net money", "basis", "cache hit", "id"
+    )
+    for each in sessions[:_LISTED]:
+        yield row(
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(each["updated"])),
+            each["profile"],
+            each.get("requests", 0),
+            short_count(each.get("netTokens", 0)),
+            short_money(each.get("netMoney")),
+            each.get("basis", "--"),
+            _percent(each.get("cacheHitRate")),
+            each["id"],
+        )
+    if len(sessions) > _LISTED:
+        yield f"and {len(sessions) - _LISTED:,} older sessions, which --json lists"
+    yield ""
+    for each in report["disk"]:
+        yield f"{each['kind'].capitalize():<8}{each['bytes'] / 1e6:>9,.2f} MB  {each['path']}"
+
+
+def _session_lines(report: Report) -> Iterator[str]:
+    if "netTokens" in report:
+        yield from _figure_lines(report)
+        yield f"Context now:     {_context(report['contextTokens'], report['contextWindow'])}"
+    about = [report["id"], f"profile {report['profile']}"]
+    about += [f"{key} {report[key]}" for key in ("model", "parent") if report[key]]
+    yield f"Session:         {', '.join(about)}"
+    if "explanation" in report:
+        yield from explanation.lines(report["explanation"])
+
+
+def _figure_lines(figures: Mapping[str, Any]) -> Iterator[str]:
+    baseline, money = figures["baselinePromptTokens"], figures["netMoney"]
+    of_tokens = f" of {short_count(baseline)}" if baseline else ""
+    saved = f"{short_count(figures['netTokens'])}{of_tokens} tokens"
+    yield f"Net saved:       {saved} ({figures['basis']})"
+    if money is not None:
+        unpriced = figures.get("unpricedSessions")
+        rest = f", leaving out {unpriced:,} without known prices" if unpriced else ""
+        bill = short_money(figures["baselineMoney"])
+        yield f"Net money:       {short_money(money)} of {bill}{rest}"
+    names = {
+        "sessions": "sessions",
+        "requests": "requests",
+        "compressedResults": "results reduced",
+        "cuts": "cuts",
+        "compactionCount": "summaries",
+        "retrievals": "retrievals",
+    }
+    counts = (f"{name} {figures[key]:,}" for key, name in names.items() if key in figures)
+    yield f"Counts:          {', '.join(counts)}"
+    yield f"Cache hit rate:  {_percent(figures['cacheHitRate'])} (cumulative, of recorded usage)"
+
+
+def _context(used: int | None, window: int | None) -> str:
+    if used is None:
+        return "--"
+    if not window:
+        return f"~{short_count(used)}"
+    return f"{short_count(used)} / {short_count(window)} ({_percent(min(1, used / window))})"
+
+
+def _percent(share: float | None) -> str:
+    return "--" if share is None else f"{share:.1%}"
+
+
+def _printable(line: str) -> str:
+    """A model names its tools, so a name may hold escape sequences or half a surrogate pair."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
