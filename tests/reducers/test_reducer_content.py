@@ -100,6 +100,11 @@ def test_passes_in_an_unknown_form_are_known_by_their_count():
     assert_keeps("\n".join([*titles, "120 tests, 1 failure"]), "pays twice", "left: 41")
 
 
+def test_tests_that_were_listed_and_not_run_all_stay():
+    text = "".join(f"tests/a.py::test_{a}_{b}\n" for a in NOUNS for b in NOUNS[:3])
+    assert text in shown(f"{text}\n72 tests collected in 0.1s\n")
+
+
 def test_a_failure_keeps_the_title_of_its_section_and_other_titles_go():
     odd = "t/pay.t\n" + lines("ok {i}", 4) + "not ok 5"
     text = lines("t/{noun}.t\n" + lines("ok {i}", 9).rstrip(), 24, at12=odd) + "Result: FAIL\n"
@@ -205,6 +210,15 @@ def test_a_table_keeps_its_header_and_odd_rows(gap):
     assert_keeps(text.replace(",", gap), "CITY", "Lima", "-4")
 
 
+def test_failed_records_that_are_left_out_are_counted():
+    states = ["failed" if i % 3 == 1 else "paid" for i in range(300)]
+    for text in (
+        json.dumps([{"id": i, "state": state} for i, state in enumerate(states)]),
+        "id,state\n" + "".join(f"{i},{state}\n" for i, state in enumerate(states)),
+    ):
+        assert "[+99 similar]" in shown(text)
+
+
 def test_html_becomes_its_text():
     text = "<html><style>p{}</style><script>a<b</script><h1>A &amp; B</h1>" + "<div></div>" * 20
     text += "<!-- <p>no --><p>one <b>two</b></p><pre>x\n  y</pre>"
@@ -222,9 +236,15 @@ def test_a_small_search_keeps_every_match():
     assert result == "src/deep/a.py:\n" + lines("{i}:    pay({noun})", 24).rstrip()
 
 
+def test_a_very_long_matching_line_is_shown_around_its_match():
+    text = f"dist/app.js:1:{'a=1;' * 900}charge(order);{'b=2;' * 900}\n"
+    result = assert_keeps(text, "a=1;charge(order);b=2", command="rg -n 'charge\\(' dist")
+    assert result.count("[part of line 1 omitted]") == 2
+
+
 def test_a_search_states_a_long_shared_folder_once():
-    result = shown(lines("/home/dev/shop/{noun}.py:{i}:pay()", 24), "grep -rn pay /home/dev/shop")
-    assert result == "[under /home/dev/shop/]\n" + lines("{noun}.py:{i}:pay()", 24).rstrip()
+    result = shown(lines("/home/dev/shop/{noun}.py:{i}:pay()", 48), "grep -rn pay /home/dev/shop")
+    assert result == "[under /home/dev/shop/]\n" + lines("{noun}.py:{i}:pay()", 48).rstrip()
 
 
 def test_a_large_listing_names_every_folder_and_keeps_errors():

@@ -58,6 +58,15 @@ def _unquoted(word: str) -> str:
     return word[1:-1] if word[0] in "'\"" and word[0] == word[-1] else word
 
 
+def search_words(output: Output) -> list[str]:
+    """The plain words in the pattern of a search."""
+    patterns = [str(output.arguments.get(key, "")) for key in ("pattern", "query")]
+    for program, *words in (stage for stages in pipelines(output.command) for stage in stages):
+        if program in _SEARCHERS:
+            patterns += [word for word in words if not word.startswith("-")][:1]
+    return re.findall(r"(?<!\\)\w{3,}", " ".join(patterns))[:20]
+
+
 def searches(output: Output) -> bool:
     """Whether the call searched files other than logs, rather than filtered a program."""
     if re.search(r"\.(?:log|jsonl|csv)\b|/log/", output.command or str(output.arguments)):

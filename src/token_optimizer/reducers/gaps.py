@@ -21,7 +21,7 @@ class Rank(IntEnum):
     SUMMARY = 6
 
 
-_PLACE = re.compile(r"(?:lines?|chars) \d[^\n\]]{0,300}\]|omitted\]")
+_PLACE = re.compile(r"(?:lines|chars) \d+-\d|omitted\]")
 _WIDEST_ROW = 2000
 _NOT_WORTH_A_MARK = 40
 
@@ -63,6 +63,11 @@ class Places:
         self._line -= self._text.count("\n", offset, self._offset)
         self._offset = offset
         return self._line
+
+
+def similar(count: int, exact: bool = True) -> str:
+    """The note on a row that stands for `count` others."""
+    return f" [{'+' if exact else 'at least '}{count} similar]"
 
 
 def has_gaps(text: str) -> bool:

@@ -12,9 +12,13 @@ from token_optimizer.reducers import sheet, signs
 from token_optimizer.reducers.gaps import Places, Rank, show
 from token_optimizer.reducers.output import Output
 
-_PATH = re.compile(r"(?:([\d.,]+[KMGT]?)\t)?((?:[A-Z]:)?[^\s:=\"<>]*[/\\])([^\s:=\"<>/\\]+/?)")
+_PATH = re.compile(
+    r"(?: *+([\d.,]+[KMGT]?)\s+)?"
+    r"((?:[A-Z]:)?[^\s:=\"<>]*[/\\])([^\s:=\"<>/\\]+/?)"
+)
 _LONG = re.compile(
-    r"([-dlcbps])[-rwxsStT]{9}\S?\s+\d+ \S+\s+\S+\s+(\S+) +(?:\S+ +\S+ +[\d:]+|\S+ [\d:]+) (.+)"
+    r"(?:[\d ]+ )?([-dlcbps])[-rwxsStT]{9}\S?\s+\d+ \S+\s+\S+\s+(\S+) +"
+    r"(?:\S+ +\S+ +[\d:]+|\S+ [\d:]+) (.+)"
 )
 _BRANCH = re.compile(r"(?:\[INFO\] )?([│| \xa0]*+)(?:[├└]─+┬?|[|`]--|[+\\]-+) ")
 _HEADING = re.compile(r"[^\s:]*[./][^\s:]*:|[\w-]+:")
@@ -99,7 +103,8 @@ def _entries(text: str) -> Iterator[_Entry]:
         elif found := _LONG.fullmatch(row):
             if found[3] not in {".", ".."}:
                 name, size = (found[3] + "/", "") if found[1] == "d" else (found[3], found[2])
-                yield _Entry(heading or "./", name, size, start, end)
+                folder = name[: name.partition(" -> ")[0].rstrip("/").rfind("/") + 1]
+                yield _Entry(folder or heading or "./", name[len(folder) :], size, start, end)
         elif found := _PATH.fullmatch(row):
             yield _Entry(found[2], found[3], found[1] or "", start, end)
         elif _HEADING.fullmatch(row) and row != "Output:":

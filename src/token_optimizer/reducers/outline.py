@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
-from functools import cache
+from functools import cache, cached_property
 
 from token_optimizer.reducers import signs
 from token_optimizer.reducers.gaps import Rank
@@ -67,6 +67,18 @@ class Outline:
         for row, below in self._said.items():
             crossed = self.bare[below].lstrip().startswith("×")
             self.alarms[row] = Rank.FAILURE if crossed else self.alarms[below]
+
+    @cached_property
+    def has_verdict(self) -> bool:
+        """Whether the output says how a run went. If not, its rows may be the answer themselves."""
+        ending = [text for text in self.texts[-30:] if text][-8:]
+        status = signs.STATUS.match(ending[-1]) if ending else None
+        return (
+            Kind.PASSED in self.kinds
+            or Rank.FAILURE in self.alarms[-8:]
+            or bool(status and int(status[1]))
+            or (any(map(signs.TALLY.search, ending)) and any(map(signs.OUTCOME.search, ending)))
+        )
 
     def message(self, row: int) -> str:
         """What a diagnostic says, without its location."""

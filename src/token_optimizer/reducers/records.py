@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from token_optimizer.reducers import outliers, signs
-from token_optimizer.reducers.gaps import Places
+from token_optimizer.reducers.gaps import Places, similar
 from token_optimizer.reducers.output import Output
 
 # Numbers stay text, marked as bytes so that they are not taken for strings.
@@ -123,7 +123,11 @@ class _Writer:
         keys = list(columns)
         same = [key for key in keys if len(set(columns[key])) == 1]
         varying = {key: column for key, column in columns.items() if key not in same}
-        whole = _failed(varying) | _with_odd_children([node.value for node in nodes])
+        failed = _failed(varying)
+        examples = {i for alike in failed for i in (alike if len(alike) <= 12 else alike[:2])}
+        whole = set(sorted(examples)[:_MOST_FAILED]) | _with_odd_children(
+            [node.value for node in nodes]
+        )
         picked, listed = _picked(varying, len(nodes))
         chosen = _chosen(varying, max(40, min(self._width, 3000 // len(nodes))) if listed else 400)
         first = self._leaves(nodes[0])
@@ -133,6 +137,8 @@ class _Writer:
             leaves = self._leaves(nodes[i])
             cells = (self.write(leaves[key], depth) if key in leaves else "" for key in chosen)
             rows[i] = ",".join(cells)
+        counts = {alike[0]: len(alike) - 1 for alike in failed if not rows.keys() >= set(alike)}
+        rows |= {i: rows[i] + similar(more) for i, more in counts.items() if i in rows}
         head = f"[{len(nodes)} records in {self._name(nodes[0], nodes[-1])}"
         if stated:
             head += "; all have " + ",".join(f"{k}:{self.write(first[k], depth)}" for k in stated)
@@ -267,16 +273,15 @@ def _chosen(columns: dict[str, list[str]], room: int) -> list[str]:
     return [key for key in columns if key in chosen]
 
 
-def _failed(columns: dict[str, list[str]]) -> set[int]:
-    """The records that report a failure: all of a few, and two of a kind that many share."""
+def _failed(columns: dict[str, list[str]]) -> list[list[int]]:
+    """The records that report a failure, grouped by what they say."""
     rows: dict[str, list[int]] = {}
     for key, column in columns.items():
         bad = {value for value in set(column) if _reports_failure(key, value)}
         for i, value in enumerate(column if bad else ()):
             if value in bad:
                 rows.setdefault(key + signs.without_numbers(value), []).append(i)
-    found = {i for same in rows.values() for i in (same if len(same) <= 12 else same[:2])}
-    return set(sorted(found)[:_MOST_FAILED])
+    return list(rows.values())
 
 
 def _reports_failure(key: str, value: str) -> bool:

@@ -20,7 +20,8 @@ from token_optimizer.reducers.templates import Family, families
 
 _FEW_PASSES, _MANY_TITLES, _FEW_WARNINGS = 5, 30, 4
 _TEST_COUNT = re.compile(
-    r"(?i)\b(\d+) (?:test|example|spec|pass|check|succe)|(?:tests|run|passed|total):? +(\d+)"
+    r"(?i)\b(\d{1,9}) (?:test|example|spec|pass|check|succe)"
+    r"|(?:tests|run|passed|total):? +(\d{1,9})"
 )
 _MARK = re.compile(r"[\W\d].*|[A-Z]+:?|passed|")
 _PER_CALL = re.compile(r"^\s*+#?\d+|0x\w+|=[^,)]*")
@@ -32,7 +33,7 @@ def count_passes(ranking: Ranking) -> set[int]:
     for row in ranking.rows[Kind.PASSED]:
         sign = signs.PASSED.search(ranking.outline.texts[row])
         by_sign[sign and signs.without_numbers(sign[0]).strip()].append(row)
-    if not by_sign and (titles := _titles(ranking)):
+    if not by_sign and ranking.outline.has_verdict and (titles := _titles(ranking)):
         by_sign[None] = titles
     for rows in by_sign.values():
         ranking.keep(rows if len(rows) <= _FEW_PASSES else rows[:1], Rank.CONTEXT)
@@ -50,8 +51,8 @@ def _titles(ranking: Ranking) -> list[int]:
         if outline.alarms[row] is Rank.PLAIN and outline.parents[row + 1 : row + 2] != [row]:
             words = signs.without_numbers(outline.texts[row]).split()
             marks = [word if _MARK.fullmatch(word) else "" for word in (words[0], words[-1])]
-            if any(marks) or (outline.indents[row] and not reporting):
-                alike[tuple(marks)].append(row)
+            if any(marks) or len(words) == 1 or (outline.indents[row] and not reporting):
+                alike[*marks, len(words) == 1].append(row)
     found = max(alike.values(), key=len, default=[])
     return found if any(abs(len(found) - count) <= count / 8 for count in counts) else []
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from token_optimizer.reducers import outliers, reports, signs
-from token_optimizer.reducers.gaps import Rank, show
+from token_optimizer.reducers.gaps import Rank, show, similar
 from token_optimizer.reducers.outline import Kind
 from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.ranking import FAILURE_ROWS, MANY_FAILURES, Ranking, telling_failures
@@ -35,9 +35,8 @@ def reduce_run(output: Output, budget: int | None) -> str:
     _keep_ends(ranking)
     _keep_sections(ranking)
     _keep_parents(ranking)
-    more = "+" if output.sheet.whole else "at least "
     notes = {
-        rows[0]: f" [{more}{len(rows) - 1} similar]"
+        rows[0]: similar(len(rows) - 1, output.sheet.whole)
         for rows in ranking.groups
         if sum(not ranking.ranks[row] for row in rows) > 2
     }
@@ -64,12 +63,6 @@ def _keep_texts(ranking: Ranking, rows: list[int]) -> None:
         (row, (outline.alarms[row], bool(outline.indents[row])), outline.texts[row]) for row in rows
     )
     ranking.families = {row: family for family in found for row in family.rows}
-    has_verdict = (
-        ranking.rows[Kind.PASSED]
-        or Rank.FAILURE in outline.alarms[-8:]
-        or any(map(signs.TALLY.search, outline.texts[-8:]))
-        or any(int(status[1]) for status in map(signs.STATUS.match, outline.texts[-1:]) if status)
-    )
     failures = []
     for family in found:
         first = family.rows[0]
@@ -80,10 +73,10 @@ def _keep_texts(ranking: Ranking, rows: list[int]) -> None:
             for row in family.rows:
                 _keep_rare(ranking, row, outline.alarms[first])
         elif _LISTED.match(outline.texts[first]) or (
-            _is_list(family) and not (has_verdict and _is_scattered(family.rows))
+            _is_list(family) and not (outline.has_verdict and _is_scattered(family.rows))
         ):
             _keep_list(ranking, family.rows)
-        elif not has_verdict and _is_answer(family, outline.texts[first]):
+        elif not outline.has_verdict and _is_answer(family, outline.texts[first]):
             ranking.keep(family.rows, Rank.PLAIN)
         else:
             _keep_examples(ranking, family)
@@ -141,12 +134,11 @@ def _keep_rare(ranking: Ranking, row: int, rank: Rank) -> None:
 
 
 def _keep_failures(ranking: Ranking, rows: list[int]) -> None:
-    """Each failure with the row before it, its record, what it indents and what it compares."""
+    """Each failure with its record, what it indents and what it compares."""
     outline, after, below = ranking.outline, set[int](), set[int]()
     for row in rows:
         ranking.keep([row], Rank.FAILURE)
         ranking.keep_text(outline.record(row), Rank.DETAIL)
-        ranking.keep_text([row - 1], Rank.CONTEXT)
         after.update(range(row + 1, row + FAILURE_ROWS))
         below.update(range(row + 1, min(outline.ends[row], row + FAILURE_ROWS)))
     for row in after & ranking.families.keys():
@@ -166,9 +158,12 @@ def _keep_ends(ranking: Ranking) -> None:
 
 
 def _keep_sections(ranking: Ranking) -> None:
-    """A failure keeps the title of its section: the last of a series of rows that each differ."""
+    """A failure keeps the row before it, and its title: the last of a series of distinct rows."""
     outline = ranking.outline
     failures = [row for row, rank in enumerate(ranking.ranks) if rank is Rank.FAILURE]
+    for row in failures:
+        above = [r for r in (row - 1, row - 2) if r >= 0 and outline.kinds[r] is not Kind.FILLER]
+        ranking.keep([r for r in above[:1] if outline.kinds[r] is Kind.TEXT], Rank.CONTEXT)
     for family in dict.fromkeys(ranking.families.values()) if failures else ():
         rows = family.rows
         if len(rows) <= _FEW_LINES or outline.indents[rows[0]] or not _is_scattered(rows):

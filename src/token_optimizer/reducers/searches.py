@@ -17,7 +17,8 @@ _DEFINITION = re.compile(
     r"[\d:]*+\s*+(?:(?:export|pub|public|async|static|default) )*"
     r"(?:class|def|fn|func|function|interface|struct|enum|trait|type|module)\s"
 )
-_ALL_MATCHES, _SHARED_MATCHES, _MANY_FILES = 100, 40, 100
+_IMPORT = re.compile(r"[\d:]*+\s*+(?:import|from|use|using|#include) ")
+_ALL_MATCHES, _SHARED_MATCHES, _FEW_FILES, _MANY_FILES = 100, 40, 30, 100
 _WIDEST, _LARGEST = 300, 500_000
 
 
@@ -36,12 +37,18 @@ def reduce_search(output: Output, budget: int | None) -> str | None:
     text = output.text
     stop = len(text) if len(text) <= _LARGEST else text.rfind("\n", 0, _LARGEST) + 1
     lines = _parse(text[:stop])
+    wide = any(len(line.text) > 2 * _WIDEST for line in lines)
     matches = sum(line.matched for line in lines)
     grouped = sum(bool(line.path) for line in lines) >= max(1, len(lines) / 2)
-    if not grouped and all(len(line.text) <= 2 * _WIDEST for line in lines):
+    if not (grouped or wide):
         return None
+    if wide:
+        places, words = Places(text), commands.search_words(output)
+        lines = [line._replace(text=_clipped(line, words, places)) for line in lines]
     files = [list(group) for _, group in groupby(lines, key=lambda line: line.path)]
-    root = shared_folder([group[0].path for group in files if group[0].path])
+    # An agent copies the paths of a few files, so these stay whole.
+    paths = [group[0].path for group in files if group[0].path]
+    root = shared_folder(paths) if len(paths) > _FEW_FILES else ""
     share = max(2 if len(files) <= _MANY_FILES else 0, _SHARED_MATCHES // len(files))
     for allowance in (matches if matches <= _ALL_MATCHES else share, 1, 0):
         places = Places(text)
@@ -66,25 +73,31 @@ def _parse(text: str) -> list[_Line]:
 
 def _file(lines: list[_Line], root: str, allowance: int, places: Places) -> list[str]:
     if not lines[0].path:
-        return [_clipped(line, places) for line in lines]
+        return [line.text for line in lines]
     path = lines[0].path.removeprefix(root)
     if len(lines) == 1 and allowance:
-        return [f"{path}:{_clipped(lines[0], places)}"]
+        return [f"{path}:{lines[0].text}"]
     matches = [i for i, line in enumerate(lines) if line.matched]
     if len(matches) <= allowance + bool(allowance):
-        return [f"{path}:", *(_clipped(line, places) for line in lines)]
+        return [f"{path}:", *(line.text for line in lines)]
     defining = [i for i in matches if _DEFINITION.match(lines[i].text)]
-    kept = {*matches[:allowance], *defining[: 20 * allowance]}
+    uses = sorted(matches, key=lambda i: _IMPORT.match(lines[i].text) is not None)
+    kept = {*uses[:allowance], *defining[: 20 * allowance]}
     out = [f"{path}: [{len(matches)} matches]"]
     for shown, group in groupby(range(len(lines)), key=kept.__contains__):
         run = [lines[i] for i in group]
-        out += (
-            [_clipped(x, places) for x in run] if shown else [places.gap(run[0].start, run[-1].end)]
-        )
+        out += [x.text for x in run] if shown else [places.gap(run[0].start, run[-1].end)]
     return out
 
 
-def _clipped(line: _Line, places: Places) -> str:
-    if len(line.text) <= 2 * _WIDEST:
-        return line.text
-    return f"{line.text[:_WIDEST]}[rest of {places.name(line.start, line.end)} omitted]"
+def _clipped(line: _Line, words: list[str], places: Places) -> str:
+    """Of a very long line, its start and what surrounds the first match."""
+    text = line.text
+    if len(text) <= 2 * _WIDEST:
+        return text
+    gap = f"[part of {places.name(line.start, line.end)} omitted]"
+    at = min((at for word in words if (at := text.find(word, _WIDEST // 2)) >= 0), default=0)
+    start, end = at - _WIDEST // 2, at + _WIDEST // 2
+    if start <= _WIDEST // 2:
+        return text[: max(end, _WIDEST)] + gap
+    return text[: _WIDEST // 2] + gap + text[start:end] + (gap if end < len(text) else "")

@@ -34,7 +34,8 @@ TALLY = re.compile(
     r"(?i)\b\d+ (?:tests?|examples?|specs?|pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|warnings?"
     r"|problems?)\b"
 )
-STATUS = re.compile(r"(?i)\W*(?:\w+ )?exit(?:ed with)? (?:code|status):? (-?\d+)\W*$")
+OUTCOME = re.compile(r"(?i)\b(?:pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors?|warnings?|ok)\b")
+STATUS = re.compile(r"(?i)\W*(?:\w+ )?exit(?:ed with)? (?:code|status):? (-?\d{1,10})\W*$")
 LOCATION = re.compile(
     r"(?:[A-Z]:)?[^\s:()\"']*(?:\.[A-Za-z]\w{0,9}|/[a-z_]+(?=:\d+:\d+:))"
     r"(?::\[?\d+(?:[:,]\d+)?\]?|\(\d+(?:,\d+)?\))"

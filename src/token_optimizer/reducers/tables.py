@@ -5,11 +5,11 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from token_optimizer.reducers import outliers, signs
-from token_optimizer.reducers.gaps import Rank, show
+from token_optimizer.reducers.gaps import Rank, show, similar
 from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.sheet import Sheet
 
@@ -35,7 +35,7 @@ def show_table(sheet: Sheet, budget: int | None) -> str | None:
     if any(map(str.isdigit, cells[header])) or columns[0].count(cells[header][0] or "?") > 3:
         return None  # The first row is no header.
     ranks = [Rank.FOLDED if _RULE.fullmatch(row) else Rank.DETAIL for row in sheet.rows]
-    rows, notes = [_PADDING.sub("  ", row) if len(row) < 2000 else row for row in sheet.rows], {}
+    rows, notes = list(sheet.rows), {}
     listed = len(body) <= _FEW_ROWS or (
         len(body) <= _MOST_NAMES and outliers.names_things(columns[0])
     )
@@ -45,8 +45,12 @@ def show_table(sheet: Sheet, budget: int | None) -> str | None:
         ranks[body[i]] = Rank.PLAIN
     for i in outliers.standouts(columns):
         ranks[body[i]] = Rank.WARNING
-    for i in failed_rows(columns):
-        ranks[body[i]] = Rank.FAILURE
+    for failed in _failed_rows(columns):
+        shown = failed[:_MOST_FAILED] if len(failed) <= len(body) / 2 else failed[:1]
+        for i in shown:
+            ranks[body[i]] = Rank.FAILURE
+        if len(shown) < len(failed) and not listed:
+            notes[body[failed[0]]] = similar(len(failed) - 1, sheet.whole)
     ranks[header] = Rank.SUMMARY
     same = {i for i, column in enumerate(columns) if len(set(column)) == 1 and column[0]}
     if listed and sheet.whole and 0 < len(same) < len(columns):
@@ -57,16 +61,12 @@ def show_table(sheet: Sheet, budget: int | None) -> str | None:
     return show(replace(sheet, rows=rows), ranks, budget, notes)
 
 
-def failed_rows(columns: Sequence[Sequence[str]]) -> list[int]:
-    """The first rows with a cell that reports a failure, where not every row does."""
-    found: set[int] = set()
+def _failed_rows(columns: Sequence[Sequence[str]]) -> Iterator[list[int]]:
+    """For each column that reports failures, the rows in which it does."""
     for column in columns:
         values = {value for value in set(column) if len(value) < 200}
-        if signs.alarming("\n".join(values)):
-            bad = set(filter(signs.failing, values))
-            rows = [i for i, value in enumerate(column) if value in bad]
-            found.update(rows if len(rows) <= len(column) / 2 else [])
-    return sorted(found)[:_MOST_FAILED]
+        if signs.alarming("\n".join(values)) and (bad := set(filter(signs.failing, values))):
+            yield [i for i, value in enumerate(column) if value in bad]
 
 
 def _delimited(rows: list[str]) -> dict[int, list[str]]:

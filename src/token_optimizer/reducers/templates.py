@@ -11,7 +11,7 @@ from functools import cache, cached_property
 _TOKEN = re.compile(
     r"""(?:[^\s,，、：；。"'‘`]++|"[^"]*+"|(?<!\w)['‘`][^'’`]{0,200}+['’`]|["'‘`])++"""
 )
-_WORD = re.compile(r"[\[(<]?/?[^\W\d_]+[\])>]?[:.!;]*")
+_WORD = re.compile(r"(?!.*[a-z][A-Z])[\[(<]?/?[^\W\d_]+[\])>]?[:.!;]*")
 _KEY = re.compile(r"\"?[^\W\d]+\"?[=:](?!:)|<[\w:-]+")
 _SLOT = ""
 _RIVALS = 12
