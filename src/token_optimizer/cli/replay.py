@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +16,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from token_optimizer.cli.options import json_option, patch_option
+from token_optimizer.diagnostics import LOGGER
 from token_optimizer.formats.logs import Recording, UnreadableLog, find_logs, read_log
 from token_optimizer.replay import page, run, terminal
 from token_optimizer.replay.report import report
@@ -68,6 +72,30 @@ def replay(
     if profile == "all":
         sandboxes += [Sandbox(patches, name) for name in PROFILES if name != chosen]
 
+    with _each_warning_once():
+        assume = partial(_assuming, model, window)
+        sessions, skipped = _replay_files(files, paths, assume, sandboxes)
+    if not sessions:
+        causes = skipped or ["no file there is named *.json or *.jsonl, compressed or not"]
+        raise click.ClickException("\n".join(["found no session to replay:", *causes]))
+
+    figures = report(sessions, chosen, skipped)
+    if as_json:
+        click.echo(json.dumps(figures, indent=2))
+    else:
+        terminal.show(figures, Console(highlight=False))
+    if html:
+        html.write_bytes(page.page(figures, sessions))
+        click.echo(f"Wrote {click.format_filename(html)}", err=True)
+
+
+def _replay_files(
+    files: Sequence[Path],
+    paths: Sequence[Path],
+    assume: Callable[[Recording], Recording],
+    sandboxes: Sequence[Sandbox],
+) -> tuple[list[run.Replayed], list[str]]:
+    """The sessions, and why each other file was skipped. Only one file is in memory at a time."""
     sessions, skipped = [], []
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
@@ -84,23 +112,28 @@ def replay(
                 steps = len(sandboxes) * sum(len(each.replies) for each in recordings)
                 advance = partial(progress.advance, task, 1 / max(1, steps))
                 for each in recordings:
-                    sessions.append(run.replay(_assuming(each, model, window), sandboxes, advance))
+                    sessions.append(run.replay(assume(each), sandboxes, advance))
             progress.update(task, completed=done)
-    if not sessions:
-        causes = skipped or ["no file there is named *.json or *.jsonl, compressed or not"]
-        raise click.ClickException("\n".join(["found no session to replay:", *causes]))
-
-    figures = report(sessions, chosen, skipped)
-    if as_json:
-        click.echo(json.dumps(figures, indent=2))
-    else:
-        terminal.show(figures, Console(highlight=False))
-    if html:
-        html.write_bytes(page.page(figures, sessions))
-        click.echo(f"Wrote {click.format_filename(html)}", err=True)
+    return sessions, skipped
 
 
-def _assuming(recording: Recording, model: str | None, window: int | None) -> Recording:
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Every profile has a host of its own, and each would repeat the same warning."""
+    told: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        told[record.getMessage()] += 1
+        return told[record.getMessage()] == 1
+
+    LOGGER.addFilter(is_new)
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(is_new)
+
+
+def _assuming(model: str | None, window: int | None, recording: Recording) -> Recording:
     """The logged provider and window belong to the logged model."""
     if model and model != recording.model:
         recording = replace(recording, model=model, provider=None, context_window=None)

@@ -16,8 +16,8 @@ function show(next) {
 async function refresh() {
   const reply = await fetch(location.href, { headers: { "If-None-Match": version } });
   if (reply.status === 304) return;
-  if (!reply.ok) throw new Error(reply.statusText);
-  version = reply.headers.get("ETag");
+  if (reply.status === 403) throw new Error("another dashboard has taken this port");
+  version = reply.ok ? reply.headers.get("ETag") : "";
   show(new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main"));
 }
 

@@ -39,19 +39,21 @@ def visible(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_PICTURES)
 
 
-def money(amount: float | None) -> str:
-    if amount is None:
-        return "--"
-    digits = f"{abs(amount):,.{2 if abs(amount) >= 0.1 or not amount else 4}f}"
-    return f"{'-' * (amount < 0)}${digits}"
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def tone(saving: float | None) -> str | None:
     return None if not saving else "good" if saving > 0 else "bad"
 
 
+def note(words: str) -> Html:
+    return tag("p", words, class_="note")
+
+
 def card(label: str, value: str, detail: str, tone: str | None = None) -> Html:
-    parts = tag("h3", label), tag("strong", value, class_=tone), tag("p", detail, class_="quiet")
+    parts = tag("h3", label), tag("strong", value, class_=tone), note(detail)
     return tag("div", *parts, class_="card")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from token_optimizer import ArchiveError, Host, excerpts
 from token_optimizer.dashboard.links import Address, NotFound
-from token_optimizer.dashboard.markup import Child, Html, section, tag
+from token_optimizer.dashboard.markup import Child, Html, note, section, tag
 from token_optimizer.dashboard.pages import Page, record_at
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.host.log import Record
@@ -33,7 +33,7 @@ def original(host: Host, address: Address) -> Page:
         left = [tag("p", f"It cannot be read: {error}", class_="bad")]
     lines, pager = _page(address, excerpts.Document(change.text), "seen")
     seen = tag("pre", *(tag("span", *_linked(address, line)) for _, line in lines), tabindex=0)
-    about = f" · from request {change.request:,} · reduced by {change.how}"
+    about = f" · from request {change.request:,} · reducer: {change.how}"
     panes = section("Original", *left), section("What the model saw", pager, seen)
     return change.what, [
         tag("h1", change.what),
@@ -64,7 +64,7 @@ def _original(address: Address, artifact: Artifact, seen: str) -> list[Child]:
         )
         for number, line in lines
     )
-    key = tag("p", "Tinted lines also appear in what the model saw.", class_="quiet")
+    key = note("Tinted lines also appear whole in what the model saw.")
     return [pager, tag("pre", *spans, tabindex=0), key]
 
 

@@ -10,16 +10,31 @@ from typing import Any
 from token_optimizer import Host
 from token_optimizer.dashboard import charts
 from token_optimizer.dashboard.links import Address, NotFound
-from token_optimizer.dashboard.markup import Child, Html, card, money, section, table, tag, tone
+from token_optimizer.dashboard.markup import (
+    Child,
+    Html,
+    card,
+    counted,
+    note,
+    section,
+    table,
+    tag,
+    tone,
+)
 from token_optimizer.dashboard.timeline import Change, Timeline
 from token_optimizer.host.log import Record
-from token_optimizer.reports import short_count, totals
+from token_optimizer.reports import short_count, short_money, totals
 
 Page = tuple[str, list[Child]]
 """A title, and what goes under the header."""
 Figures = Mapping[str, Any]
 
-_NET = "Savings are net of markers, retrievals, summaries and cache rewrites."
+_NET = "Savings are net of markers, retrievals, summaries and cache rewrites. ≈ marks an estimate."
+_NO_FIGURES = "There are no figures to show: the row `projection` is disabled, or has failed."
+_OUTGROWN = (
+    "Without the optimizer the history outgrows the window, and counts as a full one from there. "
+    "An agent that would have compacted by itself saves less than this shows."
+)
 
 
 def records(host: Host) -> list[Record]:
@@ -34,7 +49,10 @@ def record_at(host: Host, address: Address) -> Record:
 
 
 def overview(host: Host, address: Address) -> Page:
-    sessions = [(record, _figures(host, record)) for record in records(host)]
+    stored = [(record, host.projection_of(record)) for record in records(host)]
+    sessions = [(record, figures) for record, figures in stored if "netTokens" in figures]
+    if stored and not sessions:
+        raise NotFound(_NO_FIGURES)
     if not sessions:
         hint = f"Sessions appear here as soon as an agent uses {host.home} as its home."
         return "Sessions", [tag("h1", "No sessions yet"), tag("p", hint, class_="lead")]
@@ -42,11 +60,11 @@ def overview(host: Host, address: Address) -> Page:
     shown, pager = address.paged(sessions)
     columns = ("Session", "Last used", "Requests", "Context", "Cache hits", "Retrievals")
     rows = (_session_row(address, *each) for each in shown)
-    counted = card("Sessions", f"{len(sessions):,}", f"{total['requests']:,} requests")
+    size = card("Sessions", f"{len(sessions):,}", counted(total["requests"], "request"))
     return "Sessions", [
         tag("h1", "All sessions"),
         tag("p", _NET, class_="lead"),
-        _cards(total, counted),
+        _cards(total, size),
         section("Sessions", table((*columns, "Tokens saved", "Money saved"), rows), pager),
     ]
 
@@ -62,31 +80,26 @@ def tools(host: Host, address: Address) -> Page:
 
 def session(host: Host, address: Address) -> Page:
     record = record_at(host, address)
-    figures, timeline = _figures(host, record), Timeline(host.log.events(record.id))
+    figures, timeline = host.projection_of(record), Timeline(host.log.events(record.id))
+    if "netTokens" not in figures:
+        raise NotFound(_NO_FIGURES)
     window, used = figures["contextWindow"], figures["contextTokens"]
     share = f"{min(1, used / window):.1%} of {short_count(window)}" if window else "window unknown"
-    about = [f"{_about(record)} · {figures['requests']:,} requests · last used {_when(record)}"]
+    about = [f"{_about(record)} · {counted(figures['requests'], 'request')} · {_when(record)}"]
     if parent := record.header["parent"]:
         about += [" · started by ", address.to(parent, "/session", id=parent)]
-    chart = charts.context(timeline.points) if timeline.points else _empty("No request yet.")
+    chart = charts.context(timeline.points) if timeline.points else note("No request yet.")
     changes, pager = address.paged(timeline.changes[::-1])
-    columns = ("Text", "Request", "Reduced by", "Original characters", "Shown", "")
+    columns = ("Text", "Request", "Reducer", "Original characters", "Shown")
     listed = table(columns, (_change_row(address, record, each) for each in changes))
     return record.id, [
         tag("h1", record.id),
         tag("p", *about, class_="lead"),
         _cards(figures, card("Context now", _count(used), share)),
-        section("Context per request", chart),
+        section("Context per request", chart, note(_OUTGROWN) if timeline.outgrown else None),
         _tool_costs(timeline.tools),
-        section("What was cut", listed if changes else _empty("Nothing so far."), pager),
+        section("What was cut", listed if changes else note("Nothing so far."), pager),
     ]
-
-
-def _figures(host: Host, record: Record) -> Figures:
-    figures = host.projection_of(record)
-    if "netTokens" not in figures:
-        raise NotFound("There are no figures to show: the row `projection` is disabled or failed.")
-    return figures
 
 
 def _cards(figures: Figures, third: Html) -> Html:
@@ -95,22 +108,26 @@ def _cards(figures: Figures, third: Html) -> Html:
         figures["baselinePromptTokens"],
         figures["netMoney"],
     )
-    tokens = f"{net / baseline:.1%} of prompts, {figures['basis']}" if baseline else "no requests"
+    tokens = (
+        f"{net / baseline:.1%} of {short_count(baseline)}, {figures['basis']}"
+        if baseline
+        else "no requests"
+    )
     ratio, unpriced = figures["costRatio"], figures.get("unpricedSessions")
     bill = "prices unknown"
     if saved is not None and ratio is not None:
-        bill = f"{1 - ratio:.1%} of {money(figures['baselineMoney'])}"
-        bill += f"; {unpriced:,} unpriced" if unpriced else ", estimated"
+        bill = f"{1 - ratio:.1%} of {short_money(figures['baselineMoney'])}"
+        bill += ", estimated" + (f"; {counted(unpriced, 'session')} unpriced" if unpriced else "")
     rate = figures["cacheHitRate"]
-    cuts, summaries = figures["cuts"], figures["compactionCount"]
-    done = f"cuts {cuts:,} · summaries {summaries:,} · retrievals {figures['retrievals']:,}"
+    kinds = {"cuts": "cut", "compactionCount": "summary", "retrievals": "retrieval"}
+    done = ", ".join(counted(figures[key], noun) for key, noun in kinds.items() if figures[key])
     return tag(
         "div",
-        card("Net money saved", money(saved), bill, tone(saved)),
-        card("Net tokens saved", short_count(net), tokens, tone(net)),
+        card("Net money saved", short_money(saved), bill, tone(saved)),
+        card("Net tokens saved", _net_tokens(figures), tokens, tone(net)),
         third,
         card("Cache hits", _percent(rate), "no usage recorded" if rate is None else "cumulative"),
-        card("Results reduced", f"{figures['compressedResults']:,}", done),
+        card("Results reduced", f"{figures['compressedResults']:,}", done or "no cuts"),
         class_="cards",
     )
 
@@ -118,7 +135,6 @@ def _cards(figures: Figures, third: Html) -> Html:
 def _session_row(address: Address, record: Record, figures: Figures) -> list[Child]:
     link = address.to(record.id, "/session", id=record.id)
     net, saved = figures["netTokens"], figures["netMoney"]
-    estimated = "~" * (figures["basis"] == "estimated")
     return [
         tag("div", link, tag("small", _about(record))),
         _when(record),
@@ -126,8 +142,8 @@ def _session_row(address: Address, record: Record, figures: Figures) -> list[Chi
         _count(figures["contextTokens"]),
         _percent(figures["cacheHitRate"]),
         f"{figures['retrievals']:,}",
-        tag("span", f"{estimated} {short_count(net)}".strip(), class_=tone(net)),
-        tag("span", money(saved), class_=tone(saved)),
+        tag("span", _net_tokens(figures), class_=tone(net)),
+        tag("span", short_money(saved), class_=tone(saved)),
     ]
 
 
@@ -144,14 +160,20 @@ def _tool_costs(tools: Mapping[str, Counter[str]]) -> Html:
         ]
         for tool, counts in sorted(tools.items(), key=lambda each: -each[1]["sent"])
     )
-    listed = table((*columns, "Share", ""), rows) if tools else _empty("No tool has run yet.")
-    return section("What each tool costs", listed)
+    listed = table((*columns, "Share", ""), rows) if tools else None
+    resent = "Each later request carries a result again. The calls' own arguments are not counted."
+    return section("What each tool costs", listed, note(resent if tools else "No tool has run."))
 
 
 def _change_row(address: Address, record: Record, change: Change) -> list[Child]:
-    link = address.to("Compare", "/original", id=record.id, change=change.id)
+    link = address.to(change.what, "/original", id=record.id, change=change.id)
+    opening = tag("small", " ".join(change.text[:200].split()).lstrip("=-_ "))
     sizes = _count(change.chars_before), short_count(len(change.text))
-    return [change.what, f"{change.request:,}", change.how, *sizes, link]
+    return [tag("div", link, opening), f"{change.request:,}", change.how, *sizes]
+
+
+def _net_tokens(figures: Figures) -> str:
+    return ("≈ " if figures["basis"] == "estimated" else "") + short_count(figures["netTokens"])
 
 
 def _about(record: Record) -> str:
@@ -168,7 +190,3 @@ def _count(value: int | None) -> str:
 
 def _percent(share: float | None) -> str:
     return "--" if share is None else f"{share:.1%}"
-
-
-def _empty(words: str) -> Html:
-    return tag("p", words, class_="quiet")

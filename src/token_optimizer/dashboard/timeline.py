@@ -44,6 +44,8 @@ class Timeline:
         self.changes: list[Change] = []
         self.tools: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By tool: `results`, and their tokens as `returned`, first `shown` and `sent` in all."""
+        self.outgrown = False
+        """Whether the history, left alone, would have passed the window."""
         self._results: dict[str, _Result] = {}
         self._unsent: list[_Result] = []
         self._carried: Counter[str] = Counter()
@@ -63,10 +65,11 @@ class Timeline:
     def _result(self, event: Event) -> None:
         data = event.data
         result = _Result(data["tool"] or "unknown", data["originalChars"], data["tokensAfter"])
-        self._results[data["key"]] = result
-        self._unsent.append(result)
+        self._results[data["key"]], result.sent = result, event.inherited
         self._carried[result.tool] += result.tokens
-        self.tools[result.tool].update(results=1, returned=data["tokensBefore"])
+        if not event.inherited:  # A fork only sends its parent's results again.
+            self._unsent.append(result)
+            self.tools[result.tool].update(results=1, returned=data["tokensBefore"])
         if "edit" in data:
             self._note(str(event.seq), data["edit"])
 
@@ -81,7 +84,7 @@ class Timeline:
             for result in results:
                 self._carried[result.tool] += left - result.tokens
                 result.tokens = left
-            if edit["note"] or any(result.sent for result in results):
+            if not event.inherited and (edit["note"] or any(each.sent for each in results)):
                 self._marks["summary" if data["component"] == "summary" else "cut"] = True
 
     def _request(self, event: Event) -> None:
@@ -89,6 +92,7 @@ class Timeline:
         unseen = data["pressure"] - data["tokens"]  # What usage revealed is there without us too.
         baseline = data["baseline"] + unseen
         self.points.append(Point(data["pressure"], baseline, data["threshold"], **self._marks))
+        self.outgrown = self.outgrown or data["history"] > data["baseline"]
         for result in self._unsent:
             result.sent = True
             self.tools[result.tool]["shown"] += result.tokens

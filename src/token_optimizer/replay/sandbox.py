@@ -14,24 +14,24 @@ from token_optimizer.values.messages import spill_id
 from token_optimizer.values.results import Artifact
 
 _STORES = ("archive", "sessionLog")
-_NO_AUDIT = {"id": "audit", "disabled": True}
+_ROWS_LEFT_OUT = ("audit", "retention")
+"""One would report sessions that never ran, and the other would delete real ones."""
 
 
 class Sandbox:
     """One profile's plugins. With no `profile`, the one that the patches choose."""
 
     def __init__(self, patches: Sequence[Patch], profile: str | None = None) -> None:
-        changes: list[dict[str, object]] = [dict(_NO_AUDIT)]
         if profile:  # A row's `config` is replaced whole, so the user's keys are repeated.
             row = next(row for row in compose(patches, find_home()) if row.id == settings.ROW)
-            changes.append({"id": settings.ROW, "config": {**row.config, "profile": profile}})
-        self._context = mount([*patches, changes])
+            config = {**row.config, "profile": profile}
+            patches = [*patches, [{"id": settings.ROW, "config": config}]]
+        self._context = mount(patches)
         self._archive, self._numbers = _MemoryArchive(), count(1)
         self.settings = self._context.settings
         manager = self._context.manager
-        # By service and not by row, since the user may have mounted stores of their own.
-        for plugin in manager.get_plugins():
-            if getattr(plugin, "provides", None) in _STORES or hasattr(plugin, "spill_store_save"):
+        for name, plugin in manager.list_name_plugin():
+            if name in _ROWS_LEFT_OUT or _is_store(plugin):
                 manager.unregister(plugin)
         manager.register(self._archive)
 
@@ -46,6 +46,11 @@ class Sandbox:
                 context_window=recording.context_window,
             )
         self._archive.texts.clear()
+
+
+def _is_store(plugin: object) -> bool:
+    """Told by service and not by row, since the user may have mounted stores of their own."""
+    return getattr(plugin, "provides", None) in _STORES or hasattr(plugin, "spill_store_save")
 
 
 class _MemoryArchive:

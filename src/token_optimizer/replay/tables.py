@@ -5,24 +5,23 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from token_optimizer.dashboard.markup import money
+from token_optimizer.dashboard.markup import counted
 from token_optimizer.replay.bill import common_start
 from token_optimizer.replay.report import Figures, change
-from token_optimizer.reports import short_count
+from token_optimizer.reports import short_count, short_money
 
 COLUMNS = ("Calls", "Prompt tokens", "Bill", "Cache breaks", "Likely retrievals")
 
 
 def headline(report: Figures) -> str:
     totals = report["totals"]
-    sessions = f"{totals['sessions']:,} session{'s' * (totals['sessions'] != 1)}"
-    calls = f"{totals['calls']:,} call{'s' * (totals['calls'] != 1)}"
+    sessions, calls = counted(totals["sessions"], "session"), counted(totals["calls"], "call")
     return f"Replayed {sessions}, {calls}, under {report['profile']}"
 
 
 def comparison(totals: Figures) -> list[tuple[str, str, str, float | None]]:
     """Each figure with no policy and with it, and their ratio."""
-    bills = [money(totals["baseline_bill"]), money(totals["bill"])]
+    bills = [short_money(totals["baseline_bill"]), short_money(totals["bill"])]
     tokens = [short_count(totals[key]) for key in ("baseline_prompt_tokens", "prompt_tokens")]
     peaks = totals["baseline_peak_tokens"], totals["peak_tokens"]
     return [

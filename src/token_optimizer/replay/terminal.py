@@ -37,7 +37,8 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column(columns[0], overflow="fold")
     for column in columns[1:]:
-        table.add_column(column, justify="right", width=max(10, *map(len, column.split())))
+        heading = column.replace(" ", "\n") if column in tables.COLUMNS else column
+        table.add_column(heading, justify="right", no_wrap=True)
     for name, *cells in rows:
         table.add_row(Text(visible(name)), *(Text(cell, _colour(cell)) for cell in cells))
     return table

@@ -1,0 +1,180 @@
+"""Who may read the dashboard, and what its pages hold."""
+
+import html
+import re
+import socket
+import sys
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from starlette.testclient import TestClient
+from support import exchange, prose, user
+
+import token_optimizer.dashboard
+from token_optimizer.cli import main
+from token_optimizer.dashboard import charts, originals
+from token_optimizer.dashboard.server import application
+from token_optimizer.dashboard.timeline import Timeline
+
+HISTORY = [user(), *exchange("c1", prose(1, 20_000))]
+PATHS = ["/", "/tools", "/session?id=s", "/original?id=s&change=2"]
+
+
+@pytest.fixture
+def client(host):
+    return TestClient(application(host, "secret"), "http://127.0.0.1:8000")
+
+
+def signed(path):
+    return f"{path}{'&' if '?' in path else '?'}token=secret"
+
+
+def link(page, label):
+    found = re.search(rf'<a href="([^"]*)">{label}</a>', page)
+    return found and html.unescape(found[1])
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_a_page_needs_the_token_and_our_own_name(client, host, path):
+    host.session("s").prepare(HISTORY)
+    reply = client.get(signed(path))
+    assert reply.status_code == 200
+    assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
+    assert reply.headers["Referrer-Policy"] == "no-referrer"
+    for wrong in (path, signed(path) + "x", signed(path) + "%C3%A9"):
+        assert client.get(wrong).status_code == 403
+    for name, status in {"localhost:9": 200, "other.test": 400, "127.0.0.1.test": 400}.items():
+        assert client.get(signed(path), headers={"Host": name}).status_code == status
+    assert client.post(signed(path)).status_code == 405
+
+
+def test_the_command_serves_on_loopback_with_a_long_token(address):
+    base, token = re.fullmatch(r"(http://127\.0\.0\.1:\d+/)\?token=(.+)", address).groups()
+    opener = build_opener(ProxyHandler({}))
+    with opener.open(address) as reply:
+        assert b"No sessions yet" in reply.read()
+    assert len(token) >= 32
+    with pytest.raises(HTTPError, match="403"):
+        opener.open(base)
+
+
+def test_a_busy_port_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = CliRunner().invoke(main, ["dashboard", "--port", str(taken.getsockname()[1])])
+    assert result.exit_code == 1
+    assert "choose another with --port" in result.stderr
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.delitem(sys.modules, "token_optimizer.dashboard.server")
+    monkeypatch.delattr(token_optimizer.dashboard, "server")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "token-optimizer[dashboard]" in CliRunner().invoke(main, ["dashboard"]).stderr
+
+
+def test_it_writes_nothing(client, host, home):
+    assert [client.get(signed(path)).status_code for path in PATHS] == [200, 200, 404, 404]
+    assert not home.exists()
+    host.session("s").prepare(HISTORY)
+    before = host.log.records(), host.log.events("s"), sorted(home.rglob("*"))
+    assert all(client.get(signed(path)).is_success for path in PATHS)
+    assert (host.log.records(), host.log.events("s"), sorted(home.rglob("*"))) == before
+
+
+def test_a_page_is_sent_again_only_when_it_has_changed(client, host):
+    host.session("s").prepare([user()])
+    known = {"If-None-Match": client.get(signed("/")).headers["ETag"]}
+    assert client.get(signed("/"), headers=known).status_code == 304
+    host.session("s").prepare(HISTORY)
+    assert client.get(signed("/"), headers=known).status_code == 200
+
+
+def test_every_session_is_reached_by_paging(client, host):
+    for number in range(60):
+        host.session(f"run-{number}")
+    first = client.get(signed("/?start=junk")).text
+    second = client.get(link(first, "Older")).text
+    assert len(set(re.findall(r">(run-\d+)<", first + second))) == 60
+    assert link(second, "Older") is None
+    assert "No request yet" in client.get(link(second, "run-0")).text
+
+
+def test_a_loss_is_shown_as_one(client, host):
+    host.session("s").prepare([user()])
+    assert re.search(r'class="bad">-\$0\.000\d', client.get(signed("/")).text)
+
+
+@pytest.mark.parametrize("text", ["x" * 13_000, prose(1, 13_000), "a\r\n\n" * 3300])
+def test_the_pages_of_an_original_hold_all_of_it(client, host, monkeypatch, text):
+    monkeypatch.setattr(originals, "PAGE_CHARS", 2500)
+    monkeypatch.setattr(originals, "PAGE_LINES", 700)
+    host.session("s").prepare([user(), *exchange("c1", text)])
+    lines, url, pages = {}, signed(PATHS[-1]), []
+    while url:
+        pages.append(client.get(url).text.partition("What the model saw</h2>")[0])
+        for number, line in re.findall(r'<span data-line="(\d+)"[^>]*>(.*?)</span>', pages[-1]):
+            lines[int(number)] = lines.get(int(number), "") + line
+        url = link(pages[-1], "Next")
+    assert list(lines.items()) == list(enumerate(text.splitlines(), 1))
+    assert len(pages) > 5
+    assert f'data-line="{len(lines)}"' in client.get(link(pages[0], "End")).text
+    assert 'data-line="1"' in client.get(link(pages[1], "Previous")).text
+
+
+def test_a_checkpoint_leads_to_the_results_that_it_replaced(client, host):
+    steps = (m for n in range(8) for m in exchange(f"c{n}", f"result {n} " + prose(n, 1100)))
+    host.session("s", summarize=lambda _: "So far.").compact([user(), *steps])
+    transcript = client.get(link(client.get(signed(PATHS[2])).text, r"\d+ messages")).text
+    assert "result 1" in transcript
+    first = client.get(link(transcript, r"sha256:\w+")).text
+    assert "result 0" in first
+    assert "result 1" not in first
+
+
+def test_another_sessions_original_is_out_of_reach(client, host):
+    host.session("s").prepare(HISTORY)
+    other = host.session("other").prepare([user(), *exchange("c1", prose(2, 20_000))])
+    spill = re.search(r"sha256:\w+", other[-1]["content"])[0]
+    assert "It cannot be read" in client.get(signed(f"{PATHS[-1]}&spill={spill}")).text
+
+
+def test_damage_is_explained(client, host, home):
+    host.session("s").prepare(HISTORY)
+    next(home.rglob("artifacts/*.txt")).write_text("changed")
+    assert "is corrupt" in client.get(signed(PATHS[-1])).text
+    host.close()
+    host.log.path.write_text("not a database" * 100)
+    reply = client.get(signed("/"))
+    assert (reply.status_code, "cannot be used" in reply.text) == (503, True)
+
+
+def test_a_tool_costs_its_results_times_the_requests_that_carried_them(host):
+    session, history = host.session("s", context_window=5000), [user()]
+    sent = {"read": 0, "bash": 0}
+    for number in range(30):
+        tool = "read" if number % 3 else "bash"
+        history += exchange(f"{tool}-{number}", prose(number, 1100 if number else 20_000), tool)
+        for message in session.prepare(history):
+            if message["role"] == "tool":
+                sent[message["tool_call_id"][:4]] += session.agent.cost(message["content"])
+    timeline = Timeline(host.log.events("s"))
+    counted = {tool: counts["sent"] for tool, counts in timeline.tools.items()}
+    assert counted == pytest.approx(sent, rel=0.01)
+    assert timeline.tools["bash"]["shown"] < timeline.tools["bash"]["returned"]
+    assert timeline.tools["read"]["results"] == 20
+    assert sum(point.tokens for point in timeline.points) == session.projection()["promptTokens"]
+    assert timeline.outgrown
+    assert 'class="cut"' in charts.context(timeline.points)
+
+
+TOKENS = st.integers(0, 10**8)
+
+
+@given(st.lists(st.builds(charts.Point, TOKENS, TOKENS, st.none() | TOKENS), min_size=1))
+def test_a_chart_stays_inside_its_frame(points):
+    drawn = " ".join(re.findall(r'points="([^"]*)"', charts.context(points)))
+    assert all(0 <= float(number) <= 100 for number in re.split("[ ,]", drawn))
