@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from selector.building import (
     REPLY,
@@ -153,7 +153,9 @@ def test_no_record_or_log_line_holds_content(host_for, audit, caplog):
     for host in hosts:
         host.context.register(leaky)
 
-    @settings(max_examples=5)
+    @settings(max_examples=4)
+    @example("", [[400], [700], [700, 700], [2500], [2500, 2500], [700], [700]], [False])
+    @example("", [[2500]] * 4, [True])
     @given(
         st.text(max_size=5),
         st.lists(_REPLIES, min_size=5, max_size=7),

@@ -340,7 +340,7 @@ def turns(*middle):
 
 
 def notes(request):
-    return [m["content"] for m in request if str(m["content"]).startswith("[TailTrim: ")]
+    return [m["content"] for m in request if str(m.get("content")).startswith("[TailTrim: ")]
 
 
 def test_tail_trim_replaces_the_oldest_group_and_loses_nothing(start, audit):
@@ -402,3 +402,37 @@ def test_tail_trim_waits_for_its_trigger(start, audit):
     history = turns(*step(("a", 2000)))
     assert start("custom", custom=trimming(trigger=9000)).prepare(history) == history
     assert last_reason(audit, "tail-trim") == "at-or-below-trigger"
+
+
+def anthropic(message):
+    if message["role"] == "tool":
+        block = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
+        return [{"role": "user", "content": [{**block, "content": message["content"]}]}]
+    uses = [
+        {"type": "tool_use", "id": each["id"], "name": "bash", "input": {"command": "cat a.md"}}
+        for each in message.get("tool_calls", ())
+    ]
+    return [{"role": message["role"], "content": uses or message["content"]}]
+
+
+def responses(message):
+    if message["role"] == "tool":
+        item = {"type": "function_call_output", "call_id": message["tool_call_id"]}
+        return [{**item, "output": message["content"]}]
+    calls = message.get("tool_calls", ())
+    return [{"type": "function_call", "call_id": c["id"], **c["function"]} for c in calls] or [
+        message
+    ]
+
+
+@pytest.mark.parametrize("translate", [anthropic, responses])
+def test_history_and_tail_trim_in_the_other_formats(start, translate):
+    custom = trimming()
+    custom["history"] |= {"enabled": True, "trigger": 7000}
+    history = turns(*step(("gone1", 1000), ("gone2", 1000)))
+    session = start("custom", custom=custom, session={"format": translate.__name__})
+    request = session.prepare([item for message in history for item in translate(message)])
+    assert len(notes(request)) == 1
+    assert "gone" not in json.dumps(request)
+    assert json.dumps(request).count(CLEARED) == 1
+    assert session.prepare(request) == request

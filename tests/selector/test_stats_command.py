@@ -80,10 +80,11 @@ def test_explain_gives_a_reason_for_each_result_and_stage(start):
     text = stats("s", "--explain")
     for words in (
         "1. bash, 9,000 tokens: reduced to ",
-        "2. bash, 5 tokens: kept, as it is shorter than smallResultChars",
+        "2. bash, 5 tokens: kept, as it is under smallResultChars (1,200 characters)",
         "3. todo_write, 900 tokens: kept, as its tool is in keepTools",
-        "4. bash, 1,000 tokens: kept, as its tokens were not above the trigger",
+        "4. bash, 1,000 tokens: kept, as it is not above the Fresh trigger of 8,192",
         "history (old results): idle since request 1, as no usage was recorded",
+        "summary (old results): due at 800,000 tokens, and the last prompt had ",
         "tail-trim (old results): off, as the profile has no such stage",
     ):
         assert words in text
@@ -105,6 +106,18 @@ def test_explain_names_the_missing_tokenizer_and_failures(load, home):
     text = stats("s", "--explain")
     assert "kept, as a step failed" in text
     assert "\nFailures\n" in text
+
+
+def test_explain_covers_the_default_profile(load, tmp_path):
+    load().session("s").prepare(work(2, 1000))
+    text = stats("s", "--explain")
+    assert "kept, as it is source or a document that the agent asked to read" in text
+    assert "ageing (old results): idle since request 1, as no result was both old" in text
+    assert "summary (old results): off, as the window is unknown" in text
+    (patch := tmp_path / "patch.yml").write_text(
+        "- {id: dsh-token-optimizer, config: {compaction: false}}"
+    )
+    assert stats("s", "--explain", "--patch", str(patch)).count("off, as `compaction` is") == 2
 
 
 def test_names_stay_text(start):

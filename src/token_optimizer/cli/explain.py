@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from token_optimizer.errors import ConfigError
+from token_optimizer.settings import selector
+from token_optimizer.settings.profiles import resolve
 from token_optimizer.values.agent import NODE_TOKENS
 from token_optimizer.values.events import Event
 
@@ -13,7 +17,6 @@ Entry = dict[str, Any]
 _WORDS = {
     # New results.
     "": "another plugin or the host decided, or no result policy is mounted",
-    "small": "it is shorter than smallResultChars",
     "keep-tools": "its tool is in keepTools",
     "instruction": "it carries instructions, such as a user's answer or a plan",
     "error": "it is flagged as an error",
@@ -57,6 +60,9 @@ _WORDS = {
     "already-attempted-at-request-boundary": "it acts once for each request",
     "no-safe-eligible-tool-group": "the finished groups of bare calls would free too little",
     "signed-reasoning": "an edit would discard signed reasoning, so it waits for a user turn",
+    "no-cold-results": "no result was both old and large enough to clear",
+    "not-yet-paid-back": "clearing would not yet pay for the cache that it breaks",
+    "summary-due": "clearing could not free enough to put off a summary",
     "fork-prefix": "a child's first request keeps its parent's cached prefix",
 }
 _CUTS = {
@@ -80,18 +86,19 @@ _FIGURES = {
 }
 
 
-def explain(events: Iterable[Event]) -> dict[str, list[Entry]]:
+def explain(events: Sequence[Event], settings: Mapping[str, Any]) -> dict[str, list[Entry]]:
     """Each result's fate, each stage's latest verdict and the failures, from a session's events."""
     results: dict[str, Entry] = {}
     stages: dict[tuple[str, str], Entry] = {}
     failures: dict[tuple[str, str], Entry] = {}
-    request = 1
+    last_request = next((each.data for each in reversed(events) if each.kind == "request"), None)
+    request, kept = 1, _why_kept(settings, last_request["window"] if last_request else None)
     for event in events:
         data = event.data
         if event.kind == "request":
             request += 1
         elif event.kind == "tool/result":
-            results.setdefault(data["key"], {"number": len(results) + 1, **_result(data)})
+            results.setdefault(data["key"], {"number": len(results) + 1, **_result(data, kept)})
         elif event.kind == "skip":
             _stage(stages, data["component"], data).update(_skip(data), request=request)
         elif event.kind == "surface/cut":
@@ -109,9 +116,11 @@ def explain(events: Iterable[Event]) -> dict[str, list[Entry]]:
             )
             failure = failures.setdefault((step, cause), {"step": step, "cause": cause, "times": 0})
             failure["times"] += 1
+    for component, why in _unrecorded(settings, last_request):
+        _stage(stages, component, {}).update(reason=None, why=why, figures={})
     return {
         "results": list(results.values()),
-        "stages": list(stages.values()),
+        "stages": sorted(stages.values(), key=lambda stage: stage["reason"] == "profile-policy"),
         "failures": list(failures.values()),
     }
 
@@ -124,11 +133,39 @@ def lines(explained: Mapping[str, list[Entry]]) -> list[str]:
     return shown + [f"  {each['step']}: {each['cause']} (x{each['times']})" for each in failures]
 
 
-def _result(data: Mapping[str, Any]) -> Entry:
+def _unrecorded(
+    settings: Mapping[str, Any], request: Mapping[str, Any] | None
+) -> Iterator[tuple[str, str]]:
+    """The state of the stages that record no skips, from the settings and the last request."""
+    switch = next((key for key in ("compaction", "ageing") if not settings[key]), None)
+    if settings["profile"] == "classic" or (settings["profile"] == "lean" and switch):
+        yield "ageing", f"off, as {_WORDS[switch or 'profile-policy']}"
+    if switch == "compaction" or not settings["auto"]:
+        yield "summary", f"off, as `{'auto' if settings['compaction'] else switch}` is false"
+    elif request and request["threshold"] is None:
+        yield "summary", "off, as the window is unknown or no engine is mounted"
+    elif request:
+        sizes = f"{request['threshold']:,} tokens, and the last prompt had {request['pressure']:,}"
+        yield "summary", f"due at {sizes}"
+
+
+def _why_kept(settings: Mapping[str, Any], window: int | None) -> dict[str, str]:
+    """The words that are particular to a new result, with this session's numbers."""
+    words = {
+        "profile-policy": "the profile does not reduce new results",
+        "small": f"it is under smallResultChars ({settings['smallResultChars']:,} characters)",
+    }
+    with suppress(ConfigError):
+        if settings["profile"] in selector.PROFILES and (
+            fresh := resolve(settings, window, None).fresh
+        ):
+            words["at-or-below-trigger"] = f"it is not above the Fresh trigger of {fresh.trigger:,}"
+    return words
+
+
+def _result(data: Mapping[str, Any], kept: Mapping[str, str]) -> Entry:
     reason, reduced = data["reason"], "edit" in data
-    why = _words(reason)
-    if reason == "profile-policy":
-        why = "the profile does not reduce new results"
+    why = kept.get(reason) or _words(reason)
     return {
         "tool": data["tool"],
         "tokensBefore": data["tokensBefore"] - NODE_TOKENS,
@@ -178,5 +215,7 @@ def _stage_line(stage: Entry) -> str:
         figures = ", ".join(f"{_FIGURES[name]} {n:,}" for name, n in stage["figures"].items())
         waiting = f"idle since request {stage['request']}, as {stage['why']}"
         parts.append(f"{waiting} ({figures})" if figures else waiting)
+    elif stage["why"]:
+        parts.append(stage["why"])
     subject = "new" if stage["stage"] == "fresh" else "old"
     return f"  {stage['component']} ({subject} results): {'; '.join(parts)}"

@@ -66,7 +66,8 @@ def _one(host: Host, session: str, explain: bool) -> Report:
         raise click.ClickException(_printable(f"{host.home} has no session '{session}'{hint}"))
     report = _describe(host, record)
     if explain:
-        report["explanation"] = explanation.explain(host.log.events(session))
+        settings = host.agent_of(record).settings
+        report["explanation"] = explanation.explain(host.log.events(session), settings)
     return report
 
 

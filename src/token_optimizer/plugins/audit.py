@@ -30,7 +30,7 @@ PREFIX = "context-compression audit "
 
 _FIGURES = (
     *("historyMode", "cause", "currentTokens", "triggerTokens", "targetTokens"),
-    *("reclaimTokens", "requiredTokens", "shortfallTokens"),
+    *("reclaimTokens", "requiredTokens", "shortfallTokens", "rewrittenTokens"),
     *("keepRecentToolCalls", "keepRecentTokens", "completedToolCalls", "protectedToolResults"),
 )
 _WHY_KEPT = {
@@ -45,10 +45,13 @@ _WHY_KEPT = {
     ),
 }
 """The reasons that records give for a new result, each with the finer causes that it covers."""
-_STAGE_OF_FAILURE = {
-    **dict.fromkeys(("result-policy", "tools_post_execute"), "fresh"),
-    **dict.fromkeys(("aggregate", "agent_step", "policy-resolution"), "fresh"),
-}
+_FRESH_STEPS = (
+    "result-policy",
+    "tools_post_execute",
+    "spill_store_save",
+    "aggregate",
+    "agent_step",
+)
 
 
 class Audit:
@@ -175,11 +178,10 @@ def _skip(agent: Agent, event: Event) -> Iterator[Record]:
 def _failure(agent: Agent, event: Event) -> Iterator[Record]:
     """The event's message is our own wording; of a foreign exception it gives only the type."""
     step = event.data["operation"]
-    named = {"policy-resolution": "policy-resolution", "session-log": "publication"}
     yield {
         "kind": "failure",
-        "stage": _STAGE_OF_FAILURE.get(step, "pressure"),
-        "operation": named.get(step, "request-boundary"),
+        "stage": "fresh" if step in (*_FRESH_STEPS, "policy-resolution") else "pressure",
+        "operation": step if step == "policy-resolution" else "request-boundary",
         "component": "fresh" if step == "result-policy" else step,
         "errorName": event.data["errorName"],
         "errorMessage": event.data["errorMessage"],
