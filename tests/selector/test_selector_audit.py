@@ -162,10 +162,10 @@ def test_no_record_or_log_line_holds_content(host_for, audit, caplog):
         st.lists(st.sampled_from([False, False, False, True]), min_size=3, max_size=9),
     )
     def check(noise, replies, failing):
-        secret = f"{noise}SECRET"
+        secret, refusals = f"{noise}SECRET", itertools.cycle([True, False])
 
         def summarize(messages):
-            if next(leaky.failing):
+            if next(refusals):
                 raise RuntimeError(secret)
             return secret
 
