@@ -36,6 +36,18 @@ def test_a_small_saving_is_not_worth_a_marker(call):
     assert call(text) == text
 
 
+def test_matches_that_are_only_regrouped_need_a_smaller_saving(call):
+    rows = [f"src/pay.py:{i}:{'    total = charge(order, retry)' * 2}" for i in range(70)]
+    shown = call("\n".join(rows), command="rg -n charge")
+    assert "SPILL_ID" in shown
+    assert all(row.removeprefix("src/pay.py:") in shown for row in rows)
+
+
+@pytest.mark.parametrize("opening", ['{"plan": "pro"}', "Plan: 3 to add, 0 to change"])
+def test_output_that_only_opens_like_a_plan_is_reduced(call, opening):
+    assert "SPILL_ID" in call(f"{opening}\n{LOG}")
+
+
 def test_a_read_stays_exact_but_a_printed_log_does_not(call):
     assert call(SOURCE, command="cat checks.py") == SOURCE
     assert "SPILL_ID" in call(LOG, command="cat app.log")

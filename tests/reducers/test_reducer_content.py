@@ -59,6 +59,10 @@ def test_passes_are_counted_even_if_their_titles_mention_errors():
     assert_keeps(text, "[+59 similar]", "60 passing")
 
 
+def test_what_a_passing_test_printed_is_not_taken_for_a_heading():
+    assert_keeps(lines("  ✓ pays {noun}", 90, at40="total = 41") + "89 passing\n", "total = 41")
+
+
 def test_a_failure_keeps_its_whole_comparison():
     diff = lines('-   "row{i}": 1,', 30)
     text = lines("✓ case {i}", 400) + f"AssertionError: objects differ\n\n{diff}\n1 failed\n"
@@ -109,13 +113,6 @@ def test_a_failure_keeps_the_title_of_its_section_and_other_titles_go():
     odd = "t/pay.t\n" + lines("ok {i}", 4) + "not ok 5"
     text = lines("t/{noun}.t\n" + lines("ok {i}", 9).rstrip(), 24, at12=odd) + "Result: FAIL\n"
     assert NOUNS[5] not in assert_keeps(text, "t/pay.t", "not ok 5")
-
-
-def test_a_long_passage_is_shown_once_and_its_repeat_says_so():
-    passage = "".join(f"    {' '.join(NOUNS[i : 2 * i + 2])}\n" for i in range(9))
-    result = shown(f"first failed\n{passage}second failed\n{passage}2 failed\nexit 1")
-    assert result.count(passage) == 1
-    assert "second failed\n    balin bamor [continues as above]\n[lines 13-20 omitted]" in result
 
 
 def test_an_exit_status_at_the_top_outlasts_a_budget():
@@ -250,6 +247,12 @@ def test_a_search_states_a_long_shared_folder_once():
 def test_a_large_listing_names_every_folder_and_keeps_errors():
     text = "".join(lines(f"src/{noun}/{{noun}}.py", 24) for noun in NOUNS)
     assert_keeps(text + "find: ‘x’: Permission denied\n", "src/hapex/", "Permission denied")
+
+
+def test_a_long_listing_that_is_cut_keeps_its_folders_before_its_files():
+    text = "".join(f"-rw-r--r-- 1 a b 90 Jan  2 12:00 {a}{b}.py\n" for a in NOUNS for b in NOUNS)
+    text += "drwxr-xr-x 2 a b 4096 Jan  2 12:00 vendor\n"
+    assert_keeps(text, "vendor/", "[+377 in lines 1-577]", command="ls -l")
 
 
 def test_a_recursive_listing_of_bare_names_keeps_them_all():

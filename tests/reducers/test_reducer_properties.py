@@ -108,7 +108,7 @@ def assert_accounts_for_every_line(text, reduced):
             assert int(gap[1]) == at + 1
             at = int(gap[2] or gap[1])
         else:
-            note = r" \[((\+|at least )\d+ similar|continues as above)\]$"
+            note = r" \[(\+|at least )\d+ similar\]$"
             assert re.sub(note, "", row) == original[at].rstrip(" ")
             at += 1
     assert at == len(original)

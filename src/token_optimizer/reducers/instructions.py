@@ -8,14 +8,16 @@ _INSTRUCTION = re.compile(
     r"(?i)\W{0,5}(?:(?:error|tool_use_error)\W{1,3})?(?:(?:the )?user (?:has )?"
     r"(?:answered|approved|rejected|denied|declined|refused|responded|said|doesn't want)"
     r"|request interrupted by user|skill[ _>]|launching skill|base directory for this skill"
-    r"|(?:updated )?(?:todos?|to-do list|plan)(?::|\"| have been| updated))"
+    r"|(?:updated )?(?:todos?|to-do list|plan)(?::(?! \d+ to )|\":\s*\[| have been| updated))"
 )
+_LONGEST = 200_000
+"""Anything longer is data that happens to open alike, and would flood the window."""
 _REMINDER = re.compile(r"</system[-_]reminder>\s*\Z")
 
 
 def is_instruction(text: str) -> bool:
     """Whether the whole result is a user's answer or refusal, a plan, a to-do list or a skill."""
-    return bool(_INSTRUCTION.match(text))
+    return len(text) <= _LONGEST and bool(_INSTRUCTION.match(text))
 
 
 def carries_instruction(text: str) -> bool:

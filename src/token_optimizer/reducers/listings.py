@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ class _Entry(NamedTuple):
 def reduce_listing(output: Output, budget: int | None) -> str | None:
     """Takes lists of paths, with or without sizes, and long or recursive listings."""
     text = output.text
-    if not _mostly_entries(list(_entries(text[:3000]))):
+    if not _mostly_entries(list(_entries(text[:2000]))):
         return None
     stop = len(text) if len(text) <= _LARGEST else text.rfind("\n", 0, _LARGEST // 2) + 1
     entries = list(_entries(text[:stop]))
@@ -51,7 +51,7 @@ def reduce_listing(output: Output, budget: int | None) -> str | None:
     if len(entries) <= _FEW_NAMES and budget is None:
         return text  # The agent will copy these paths, or wanted their modes, owners and dates.
     names = sum(len(entry.name) + 1 for entry in entries)
-    share = _ALL_NAMES if len(folders) == 1 else max(2, _SHARED_NAMES // len(folders))
+    share = _ALL_NAMES if len(folders) <= 3 else max(2, _SHARED_NAMES // len(folders))
     # A listing of bare names has nothing to lose but the names, so it keeps many more.
     if len(entries) <= _ALL_NAMES or 0.6 * len(text) < names < _BARE_CHARS:
         share = len(entries)
@@ -129,9 +129,8 @@ def _tree(folders: dict[str, list[_Entry]], allowance: int, most: int, places: P
     out = [f"[under {root}]"] if root else []
     for folder in sorted(by_depth[:most]):
         entries = folders[folder]
-        shown = _shown(
-            entries, max(allowance, 20) if allowance and folder == by_depth[0] else allowance
-        )
+        room = max(allowance, 20) if allowance and folder == by_depth[0] else allowance
+        shown = _shown(entries, room, folders)
         line = " ".join([f"{folder.removeprefix(root) or './'}:", *map(_label, shown)])
         if hidden := len(entries) - len(shown):
             line += f" [+{hidden} in {places.name(entries[0].start, entries[-1].end)}]"
@@ -142,14 +141,15 @@ def _tree(folders: dict[str, list[_Entry]], allowance: int, most: int, places: P
     return out
 
 
-def _shown(entries: list[_Entry], allowance: int) -> list[_Entry]:
-    """The largest entries, or the first; and of names that differ only in numbers, one."""
+def _shown(entries: list[_Entry], allowance: int, listed: Container[str]) -> list[_Entry]:
+    """Unlisted folders, then the largest entries; of names that differ only in numbers, one."""
     forms = {signs.without_numbers(entry.name): entry for entry in reversed(entries)}
     if len(entries) > 30 and len(forms) < len(entries) / 3:
         entries = [*reversed(forms.values()), entries[-1]]
     if len(entries) <= allowance + bool(allowance):
         return entries
-    return sorted(entries, key=_bytes, reverse=True)[:allowance]
+    closed = {e for e in entries if e.name.endswith("/") and e.folder + e.name not in listed}
+    return sorted(entries, key=lambda entry: (entry not in closed, -_bytes(entry)))[:allowance]
 
 
 def _bytes(entry: _Entry) -> float:

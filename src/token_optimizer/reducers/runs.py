@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator
 from itertools import pairwise
 
 from token_optimizer.reducers import outliers, reports, signs
@@ -15,13 +14,14 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.ranking import FAILURE_ROWS, MANY_FAILURES, Ranking, telling_failures
 from token_optimizer.reducers.templates import Family, families
 
-_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES, _LONG_PASSAGE = 5, 80, 300, 160
+_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES = 5, 80, 300
 # A changed file, a commit or a directory entry: one cannot stand for another.
 _LISTED = re.compile(
     r"\s*+(?:(?:modified|deleted|renamed|new file|both \w+): |[MADRU?]{1,2}\d*\s+\S+$"
     r"|\S+ +\| +\d+ [+-]|[*| ]*[0-9a-f]{7,12} |[-dl][-rwxst]{9})"
 )
 _COMPARISON = re.compile(r"(?i)\s*+(?:[-+>E] |expected|received|actual|got\b|want)")
+_VALUE = re.compile(r"=|: \S|\b\d|\{")
 _PROGRESS = re.compile(r"^\W*(?:\S+ )?[A-Za-z]{3,}ing\b|\d\d:\d\d:\d\d|\d%|://|already")
 
 
@@ -35,12 +35,17 @@ def reduce_run(output: Output, budget: int | None) -> str:
     _keep_ends(ranking)
     _keep_sections(ranking)
     _keep_parents(ranking)
-    notes = {
-        rows[0]: similar(len(rows) - 1, output.sheet.whole)
+    counts = {
+        rows[0]: len(rows) - 1
         for rows in ranking.groups
         if sum(not ranking.ranks[row] for row in rows) > 2
     }
-    notes |= dict.fromkeys(_fold_repeats(ranking, output.sheet.rows), " [continues as above]")
+    # The first row of a recurring block speaks for the others.
+    notes = {
+        row: similar(more, output.sheet.whole)
+        for row, more in counts.items()
+        if counts.get(row - 1) != more
+    }
     return show(output.sheet, ranking.ranks, budget, notes)
 
 
@@ -52,7 +57,9 @@ def _without_headings(ranking: Ranking, passes: set[int]) -> list[int]:
         if row + 1 in aside and outline.alarms[row] is Rank.PLAIN:
             place, colon, _ = outline.bare[row].partition(": ")
             same_file = colon and outline.bare[row + 1].startswith(f"{place}:")
-            if outline.parents[row + 1] == row or same_file:
+            # What a test printed also stands left of the next pass, but it holds a value.
+            printed = row + 1 in passes and _VALUE.search(outline.bare[row])
+            if same_file or (outline.parents[row + 1] == row and not printed):
                 aside.add(row)
     return [row for row in ranking.rows[Kind.TEXT] if row not in aside]
 
@@ -98,10 +105,14 @@ def _is_list(family: Family) -> bool:
 def _is_answer(family: Family, first: str) -> bool:
     """Whether the rows say something about each of a few things, rather than show progress."""
     span = family.rows[-1] - family.rows[0]
-    if span >= min(3 * len(family.rows), _MOST_ENTRIES) or _PROGRESS.search(first):
+    if span >= min(3 * len(family.rows), _MOST_ENTRIES):
         return False
-    # A long inventory begins each row with its name.
-    return any(map(outliers.names_things, family.columns[: None if span < _MOST_NAMES else 1]))
+    # A long inventory begins each row with its name, or ends it so after nothing but figures.
+    wordless = all(len(word) < 3 for word in family.template)
+    if wordless and span < 2 * _MOST_NAMES and outliers.names_things(family.columns[-1]):
+        return True
+    named = family.columns[: None if span < _MOST_NAMES else 1]
+    return not _PROGRESS.search(first) and any(map(outliers.names_things, named))
 
 
 def _keep_list(ranking: Ranking, rows: list[int]) -> None:
@@ -173,26 +184,6 @@ def _keep_sections(ranking: Ranking) -> None:
             for row in failures:
                 if (i := bisect(rows, row)) and row - rows[i - 1] < longest:
                     ranking.keep([rows[i - 1]], Rank.CONTEXT)
-
-
-def _fold_repeats(ranking: Ranking, rows: list[str]) -> Iterator[int]:
-    """Folds each long passage that is shown earlier, but for its first row, which it yields."""
-    ranks = ranking.ranks
-    firsts: dict[tuple[str, ...], int] = {}
-    row = 0
-    while row < len(rows) - 2:
-        size = 0
-        if ranks[row] and len(rows[row].strip()) > 10:
-            first = firsts.setdefault(tuple(rows[row : row + 3]), row)
-            for earlier, later in zip(range(first, row), range(row, len(rows)), strict=False):
-                if rows[earlier] != rows[later] or ranks[later] > min(ranks[earlier], Rank.DETAIL):
-                    break
-                size += 1
-        rest = range(row + 1, row + size)
-        if sum(len(rows[i].strip()) for i in rest if ranks[i]) > _LONG_PASSAGE:
-            ranks[rest.start : rest.stop] = [Rank.FOLDED] * len(rest)
-            yield row
-        row += max(1, size)
 
 
 def _keep_parents(ranking: Ranking) -> None:

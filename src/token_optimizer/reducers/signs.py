@@ -44,7 +44,7 @@ FRAME = re.compile(
     r"""\s++(?:at|by|from|❯)\ (?:.*(?::\d+|\))|0x)   # JavaScript, JVM, .NET, Ruby, Valgrind
       | \s*+File\ ".*",\ line\ \d++(?!,\ char)      # Python
       | \s*+\#\d*\ +(?:0x|\S+[:(]\d+)               # sanitizers, debuggers, PHP, RSpec
-      | \s++\d+:\ +(?:0x|\S+::)                     # Rust
+      | \s++\d+:\ +(?:0x|\S+::|<)                   # Rust
       | \t\S+:\d+$ | \s++\S+:\d+\ \+0x\w+$         # Go
     """,
     re.VERBOSE,
