@@ -1,6 +1,7 @@
 """Who may read the dashboard, and what its pages hold."""
 
 import html
+import json
 import re
 import socket
 import sys
@@ -12,7 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
-from support import exchange, prose, user
+from support import ROOT, exchange, prose, user
 
 import token_optimizer.dashboard
 from token_optimizer.cli import main
@@ -133,6 +134,19 @@ def test_a_checkpoint_leads_to_the_results_that_it_replaced(client, host):
     first = client.get(link(transcript, r"sha256:\w+")).text
     assert "result 0" in first
     assert "result 1" not in first
+
+
+def test_every_change_to_the_sample_opens_its_original(load):
+    host = load()
+    messages = json.loads((ROOT / "docs/samples/session.json").read_bytes())["messages"]
+    for index, message in enumerate(messages):
+        if message["role"] == "assistant":
+            host.session("s", model="claude-sonnet-4-5").prepare(messages[:index])
+    client = TestClient(application(host, "secret"), "http://localhost")
+    changes = Timeline(host.log.events("s")).changes
+    assert {"." in change.id for change in changes} == {True, False}  # When new, and in a cut.
+    for change in changes:
+        assert 'data-line="1"' in client.get(signed(f"/original?id=s&change={change.id}")).text
 
 
 def test_another_sessions_original_is_out_of_reach(client, host):

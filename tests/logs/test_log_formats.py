@@ -33,6 +33,10 @@ def contents(recording):
     return [message["content"] for message in recording.messages]
 
 
+def unsigned(recording):
+    return [{k: v for k, v in m.items() if k != "thinking_blocks"} for m in recording.messages]
+
+
 def prompts(recording):
     return [reply.prompt_tokens for reply in recording.replies.values()]
 
@@ -40,7 +44,7 @@ def prompts(recording):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_tells_the_same_conversation(read, name):
     (recording,) = read(FORMATS[name])
-    assert recording.messages == CHAT
+    assert unsigned(recording) == CHAT
     assert list(recording.replies) == [1, 3]
     assert recording.notes == ()
 
@@ -71,6 +75,17 @@ def test_an_anthropic_request_keeps_system_tools_errors_images_and_thinking(read
     assert answer["content"][0]["image_url"] == {"url": "data:image/png;base64,AA"}
     assert user == {"role": "user", "content": "stop"}
     assert recording.tools[0]["function"]["parameters"] == {"type": "object"}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [CODEX, [[CHAT[0], *(CODEX[at]["payload"] for at in (3, 4, 5, 7, 9))]]],
+    ids=["codex", "responses"],
+)
+def test_encrypted_reasoning_marks_its_own_reply_as_signed(read, records):
+    (recording,) = read(records)
+    assert [bool(each.get("thinking_blocks")) for each in recording.messages] == [0, 1, 0, 0]
+    assert unsigned(recording) == CHAT
 
 
 def test_text_is_kept_whatever_its_part_is_called_and_counts_may_be_floats(read):
@@ -199,7 +214,7 @@ def test_codex_rollback_removes_the_turn(read):
     (recording,) = read(
         [*CODEX, *undone, codex("event_msg", type="thread_rolled_back", num_turns=1)]
     )
-    assert recording.messages == CHAT
+    assert unsigned(recording) == CHAT
     assert recording.notes == ("left out rewound replies: 1",)
 
 
@@ -214,7 +229,7 @@ def test_codex_compaction_starts_a_recording(read, payload):
     before, after = read(
         [*CODEX, codex("compacted", **payload), item("assistant", "ok"), usage(30)]
     )
-    assert before.messages == CHAT
+    assert unsigned(before) == CHAT
     assert (contents(after), prompts(after)) == (["list 文件", "summary", "ok"], [30])
     assert (after.model, after.context_window) == ("m", 9000)
 

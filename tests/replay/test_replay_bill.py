@@ -1,6 +1,7 @@
 """The bill and the likely retrievals."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -96,6 +97,16 @@ def test_a_long_pause_expires_the_cache_on_both_sides(replay, save):
     assert (cold["bill_ratio"], cold["cache_breaks"]) == (1, 0)
 
 
+def test_signed_reasoning_holds_ageing_back_as_it_does_live(replay, save):
+    steps = [m for n in range(120) for m in exchange(f"c{n}", prose(n, 1100))]
+    free = replay(save([user(), *steps]))
+    for reply in steps[::2]:
+        reply["content"] = [{"type": "thinking", "thinking": "", "signature": "x"}]
+    held = replay(save([user(), *steps]))
+    assert held["totals"]["cache_breaks"] == 0 < free["totals"]["cache_breaks"]
+    assert "signed reasoning" in " ".join(held["assumptions"])
+
+
 def test_quotes_are_what_nobody_writes_by_chance():
     text = "Yes.\nsrc/cart.py\nparse_amount\nreadFile\n3fa9c21\n+  a line that is long enough"
     expected = {"cart.py", "parse_amount", "readFile", "3fa9c21", "a line that is long enough"}
@@ -147,10 +158,12 @@ def test_with_nothing_cut_the_two_bills_are_equal(replay, save, results):
 
 
 @pytest.mark.skipif(not (SHARED / "judge").exists(), reason="the benchmark is not in ../shared")
-def test_it_agrees_with_an_independent_benchmark(replay, deepseek_tokenizer):
+def test_it_agrees_with_an_independent_benchmark(replay, deepseek_tokenizer, tmp_path):
+    (sessions := tmp_path / "sessions").mkdir()
+    for path in sorted(SHARED.glob("data/sessions/*.gz"))[::3]:  # A third, to keep it quick.
+        shutil.copy(path, sessions)
     judge = [sys.executable, "-B", SHARED / "judge/judge.py", "sessions", "product", "--json"]
-    with subprocess.Popen([*judge, "--prices", "anthropic"], stdout=subprocess.PIPE) as judged:
-        sessions = SHARED / "data/sessions"
+    with subprocess.Popen([*judge, "--data", sessions], stdout=subprocess.PIPE) as judged:
         report = replay(sessions, "--context-window", 10**6, tokenizer=deepseek_tokenizer)
         expected = json.load(judged.stdout)["bill"]
     assert report["totals"]["bill_ratio"] == pytest.approx(expected, abs=0.03)

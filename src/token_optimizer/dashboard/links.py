@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from token_optimizer.dashboard.markup import Html, tag
 
-ROWS = 50
+ROWS = 30
 T = TypeVar("T")
 
 

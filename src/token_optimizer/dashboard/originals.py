@@ -11,6 +11,7 @@ from token_optimizer.dashboard.markup import Child, Html, note, section, tag
 from token_optimizer.dashboard.pages import Page, record_at
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.host.log import Record
+from token_optimizer.reducers.placeholders import short
 from token_optimizer.values.results import Artifact
 
 PAGE_CHARS = 100_000
@@ -34,7 +35,7 @@ def original(host: Host, address: Address) -> Page:
     lines, pager = _page(address, excerpts.Document(change.text), "seen")
     seen = tag("pre", *(tag("span", *_linked(address, line)) for _, line in lines), tabindex=0)
     about = f" · from request {change.request:,} · reducer: {change.how}"
-    panes = section("Original", *left), section("What the model saw", pager, seen)
+    panes = section(f"Original {short(spill)}", *left), section("What the model saw", pager, seen)
     return change.what, [
         tag("h1", change.what),
         tag("p", address.to(record.id, "/session", id=record.id), about, class_="lead"),

@@ -58,14 +58,14 @@ def overview(host: Host, address: Address) -> Page:
         return "Sessions", [tag("h1", "No sessions yet"), tag("p", hint, class_="lead")]
     total = totals(figures for _, figures in sessions)
     shown, pager = address.paged(sessions)
-    columns = ("Session", "Last used", "Requests", "Context", "Cache hits", "Retrievals")
+    columns = ("Session", "Money saved", "Tokens saved", "Requests", "Context", "Cache hits")
     rows = (_session_row(address, *each) for each in shown)
     size = card("Sessions", f"{len(sessions):,}", counted(total["requests"], "request"))
     return "Sessions", [
         tag("h1", "All sessions"),
         tag("p", _NET, class_="lead"),
         _cards(total, size),
-        section("Sessions", table((*columns, "Tokens saved", "Money saved"), rows), pager),
+        section("Sessions", table((*columns, "Retrievals", "Last used"), rows), pager),
     ]
 
 
@@ -137,13 +137,13 @@ def _session_row(address: Address, record: Record, figures: Figures) -> list[Chi
     net, saved = figures["netTokens"], figures["netMoney"]
     return [
         tag("div", link, tag("small", _about(record))),
-        _when(record),
+        tag("span", short_money(saved), class_=tone(saved)),
+        tag("span", _net_tokens(figures), class_=tone(net)),
         f"{figures['requests']:,}",
         _count(figures["contextTokens"]),
         _percent(figures["cacheHitRate"]),
         f"{figures['retrievals']:,}",
-        tag("span", _net_tokens(figures), class_=tone(net)),
-        tag("span", short_money(saved), class_=tone(saved)),
+        _when(record),
     ]
 
 

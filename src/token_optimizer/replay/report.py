@@ -96,6 +96,11 @@ def _assumptions(sessions: Sequence[Replayed]) -> Iterator[str]:
         if expiries
         else "The cache never expires: no recorded pause is known to outlast it."
     )
+    if signed := [each for each in sessions if each.signed]:
+        yield (
+            f"{_some(signed, sessions)} signed reasoning, so routine cuts there wait for the "
+            "user's next turn, as they would live."
+        )
     yield from _counting(sessions)
     yield from _pricing(sessions)
     if unknown := [each for each in sessions if each.window is None]:

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import pairwise
 
 from token_optimizer import Agent, Session, Usage
+from token_optimizer.formats import chat
 from token_optimizer.formats.logs import Recording
 from token_optimizer.formats.logs.recording import Json
 from token_optimizer.measure import prices, tokens, vocabularies
@@ -42,6 +43,8 @@ class Replayed:
     recorded_tokens: list[int | None]
     """Each call's prompt as the provider counted it."""
     expiries: int
+    signed: bool
+    """Some reply has reasoning that an edit before it would invalidate."""
     baseline: list[Charge]
     runs: dict[str, Run]
 
@@ -68,6 +71,7 @@ def replay(
         script.omitted,
         [reply.prompt_tokens for reply in recording.replies.values()],
         len(script.expired),
+        any(node.signed for message in recording.messages for node in chat.read(message)),
         script.as_recorded(),
         runs,
     )

@@ -87,15 +87,23 @@ def _add(draft: Draft, logged: Json) -> None:
         messages = [merge(items)]
     else:
         messages = convert(logged, draft.left_out)
-    # The Responses API gives each call of a reply an item of its own.
+    # The Responses API gives a reply's reasoning, its words and each call an item of their own.
     last = draft.entries[-1] if draft.entries else None
-    is_item = "role" not in logged and "type" in logged
-    if is_item and last and {m["role"] for m in (last.message, *messages)} == {"assistant"}:
-        for message in messages:
-            last.message.setdefault("tool_calls", []).extend(message["tool_calls"])
-        return
+    if last and {m["role"] for m in (last.message, *messages)} == {"assistant"}:
+        only_reasoned = last.message.keys() == {"role", "content", "thinking_blocks"}
+        is_item = "role" not in logged and "type" in logged
+        if is_item or (only_reasoned and not last.message["content"]):
+            _extend(last.message, messages)
+            return
     stamp = extra.get("timestamp") or logged.get("timestamp") or response.get("created")
     draft.add(messages, Reply(prompt_tokens(response.get("usage")), seconds(stamp)))
+
+
+def _extend(reply: Json, pieces: list[Json]) -> None:
+    more = merge(pieces)
+    if calls := more.pop("tool_calls", None):
+        reply.setdefault("tool_calls", []).extend(calls)
+    reply.update({key: value for key, value in more.items() if value})
 
 
 def _commands_to_calls(draft: Draft) -> None:

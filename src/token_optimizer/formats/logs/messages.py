@@ -1,6 +1,7 @@
 """One logged message, in any provider's spelling, as Chat Completions messages.
 
 The way is one-way and for measuring only: signatures, cache markers and bookkeeping are dropped.
+That a reply had signed reasoning is kept, since it limits when a policy may edit the history.
 """
 
 import json
@@ -12,7 +13,9 @@ from token_optimizer.formats.logs.recording import Json
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _CALLS = ("tool_use", "tool-call", "function_call", "custom_tool_call", "local_shell_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output", "local_shell_call_output")
-_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+_SIGNED_THOUGHTS = ("thinking", "redacted_thinking")
+_THOUGHTS = (*_SIGNED_THOUGHTS, "reasoning")
+_SIGNED: Json = {"thinking_blocks": [{"type": "redacted_thinking"}]}
 
 
 def convert(logged: Json, left_out: Counter[str]) -> list[Json]:
@@ -22,6 +25,8 @@ def convert(logged: Json, left_out: Counter[str]) -> list[Json]:
         return [{"role": "assistant", "content": None, "tool_calls": [_call(logged)]}]
     if kind in _OUTPUTS:
         return [_result(logged["call_id"], logged["output"], False, left_out)]
+    if kind == "reasoning" and (logged.get("encrypted_content") or not logged.get("content")):
+        return [merge([_SIGNED])]  # Only the provider can read it.
     if "role" not in logged and isinstance(kind, str):
         left_out["items of other kinds"] += kind not in _THOUGHTS
         return []
@@ -54,7 +59,7 @@ def merge(pieces: list[Json]) -> Json:
             merged[key] = "\n".join(texts)
     if calls := [call for piece in pieces for call in piece.get("tool_calls", [])]:
         merged["tool_calls"] = calls
-    return merged
+    return merged | _SIGNED if any(piece.get("thinking_blocks") for piece in pieces) else merged
 
 
 def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
@@ -86,8 +91,13 @@ def _assistant(logged: Json, blocks: list[Json], left_out: Counter[str]) -> Json
     left_out["content of other kinds"] += len(words) - len(texts)
     calls = [b for b in blocks if b.get("type") in _CALLS] + list(logged.get("tool_calls") or [])
     thoughts = [b.get("thinking") or b.get("text") for b in blocks if b.get("type") in _THOUGHTS]
-    said = {"content": _content(texts, left_out), "tool_calls": [_call(call) for call in calls]}
+    said: Json = {
+        "content": _content(texts, left_out),
+        "tool_calls": [_call(call) for call in calls],
+    }
     thoughts.append(logged.get("reasoning_content"))
+    if logged.get("thinking_blocks") or any(b.get("type") in _SIGNED_THOUGHTS for b in blocks):
+        said |= _SIGNED
     return merge([said, *({"reasoning_content": thought} for thought in thoughts)])
 
 
