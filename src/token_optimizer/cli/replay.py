@@ -80,13 +80,13 @@ def replay(
         raise click.ClickException("\n".join(["found no session to replay:", *causes]))
 
     figures = report(sessions, chosen, skipped)
+    if html:  # First, since a reader such as `head` may end the command early.
+        html.write_bytes(page.page(figures, sessions))
+        click.echo(f"Wrote {click.format_filename(html)}", err=True)
     if as_json:
         click.echo(json.dumps(figures, indent=2))
     else:
         terminal.show(figures, Console(highlight=False))
-    if html:
-        html.write_bytes(page.page(figures, sessions))
-        click.echo(f"Wrote {click.format_filename(html)}", err=True)
 
 
 def _replay_files(
