@@ -108,7 +108,7 @@ def check_anthropic(body):
         require(set(results) == waiting, "each tool_use needs its tool_result in the next turn")
         require(set(kinds[: len(results)]) <= {"tool_result"}, "tool_result blocks come first")
         waiting = {block["id"] for block in blocks if block["type"] == "tool_use"}
-        for block, kind in zip(blocks, kinds, strict=True):
+        for place, (block, kind) in enumerate(zip(blocks, kinds, strict=True)):
             require(kind != "text" or block["text"].strip(), "a text block is empty")
             require("parsed_output" not in block, "extra inputs are not permitted")
             if kind == "server_tool_use":
@@ -121,7 +121,8 @@ def check_anthropic(body):
             elif kind in THINKING:
                 given = block.get("signature") or block["data"]
                 # Thinking may be dropped from the oldest end, so the first block has no leader.
-                expected = signature(body, merged[:at], previous or given.partition(":")[2])
+                before = [*merged[:at], (role, blocks[:place])]
+                expected = signature(body, before, previous or given.partition(":")[2])
                 require(given == expected, "the block is bound to a different conversation")
                 previous = given
     require(not waiting, "each tool_use needs its tool_result in the next turn")

@@ -105,6 +105,24 @@ def test_the_agents_own_model_writes_the_summary(name, mode, model, load):
     assert breaks(model.requests) == 1
 
 
+@every_host
+def test_old_results_age_and_signed_reasoning_waits_for_the_user(name, model, load):
+    driver = agent(name, load(prices={"input": 1, "cacheRead": 1, "cacheWrite": 1, "output": 1}))
+    pairs = [Reply(calls=a.calls + b.calls) for a, b in zip(*[iter(reads(12))] * 2, strict=True)]
+    edit = {"command": "cat > lamp.md <<EOF\n" + bash("cat draft") + "\nEOF"}
+    model.script = [Reply(calls=[("bash", edit)]), *pairs, *[run("cat x")] * 11, "Mended."]
+    _, history = driver.say(None, "Mend the lamp.", "sync")
+    assert (breaks(model.requests) > 0) == name.endswith("chat")
+
+    original = bash("cat chapter0.md")
+    model.script = [retrieve(spill_id(original)[:19]), "Yes."]
+    driver.say(history, "Is it done?", "sync")
+    before, after = model.requests[-2:]
+    assert original not in before.results and spill_id(original)[:19] in str(before.messages)
+    assert original in after.results[-1]
+    assert not model.summaries
+
+
 @every_mode
 def test_an_overflow_is_recovered_from(name, mode, model, load):
     model.script, model.limit = [*reads(4), "Mended."], 12_000

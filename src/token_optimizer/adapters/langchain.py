@@ -218,7 +218,7 @@ def _reply(message: AIMessage) -> Node:
     reasoning = [block for block in blocks if block.get("type") in _REASONING]
     content = read_content([each for each in blocks if each.get("type") not in _REASONING + _CALLS])
     thoughts = (block.get("thinking") or block.get("reasoning") or "" for block in reasoning)
-    nested = {block.get("id") for block in blocks if anthropic.is_nested(block)}
+    nested = {each.get("call_id", each.get("id")) for each in blocks if anthropic.is_nested(each)}
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return Node(
         "assistant",

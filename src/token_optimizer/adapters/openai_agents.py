@@ -47,7 +47,6 @@ _STAMPED = (
 _PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
 _CACHE_KEY = "prompt_cache_key"
 _OPENING = ("response.created", "response.queued", "response.in_progress")
-_FAILING = ("error", "response.error", "response.failed")
 _REMEMBERED_REPLIES = 1024
 
 _callers: dict[int, Session] = {}
@@ -144,12 +143,8 @@ class _Optimized(Model):
                 async with aclosing(cast(AsyncGenerator[Any, None], events)) as stream:
                     async for event in stream:
                         # The Responses API opens the stream before it refuses the request.
-                        if event.type in _FAILING and not began:
-                            refusal = getattr(event, "response", None)
-                            if items := await turn.shrink(
-                                Exception(refusal.error if refusal else event)
-                            ):
-                                break
+                        if not began and (items := await turn.shrink(_failure(event))):
+                            break
                         began = began or event.type not in _OPENING
                         if event.type == "response.output_item.done":
                             output.append(event.item)
@@ -162,6 +157,12 @@ class _Optimized(Model):
             except Exception as error:
                 if began or not (items := await turn.shrink(error)):
                     raise
+
+
+def _failure(event: Any) -> Exception | None:
+    if event.type == "response.failed":
+        return Exception(event.response.error)
+    return Exception(event) if event.type in ("error", "response.error") else None
 
 
 class _Turn:
@@ -192,9 +193,9 @@ class _Turn:
         ]
         return await self.session.aprepare(self._items, tools, self.request["system_instructions"])
 
-    async def shrink(self, error: Exception) -> list[Any]:
+    async def shrink(self, error: Exception | None) -> list[Any]:
         """Fewer items to try again with, or none if the error has to stand."""
-        if self._held or not adapters.is_overflow(error):
+        if self._held or error is None or not adapters.is_overflow(error):
             return []
         return await self.session.arecover_overflow(self._items) or []
 

@@ -24,7 +24,7 @@ with adapters.needs_extra("pydantic-ai"):
     from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext
     from pydantic_ai import Tool as FunctionTool
     from pydantic_ai import messages as ai
-    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ModelFallback
     from pydantic_ai.models import (
         Model,
         ModelRequestContext,
@@ -49,7 +49,7 @@ class TokenOptimizer(AbstractCapability[Any]):
         self._serving: _Optimized | None = None
 
     def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="innermost")
+        return CapabilityOrdering(position="innermost", wrapped_by=[ModelFallback])
 
     async def for_run(self, ctx: RunContext[Any]) -> TokenOptimizer:
         run = copy.copy(self)
@@ -229,8 +229,8 @@ def _reply(message: ai.ModelResponse) -> Node:
     hosted = [part for part in parts if isinstance(part, ai.NativeToolReturnPart)]
     media = [Media("other", part.model_response_str()) for part in hosted]
     media += [_media(part.content) for part in parts if isinstance(part, ai.FilePart)]
-    if any(isinstance(part, ai.CompactionPart) for part in parts) and not message.tool_calls:
-        return Node("system", message.text or "")
+    compactions = (part for part in parts if isinstance(part, ai.CompactionPart))
+    media += [Media("other", part.content or part.encrypted_content or "") for part in compactions]
     return Node(
         "assistant",
         "" if message.text == NO_REPLY else message.text or "",

@@ -22,6 +22,8 @@ NO_REPLY = "(no reply)"
 def read(message: Any) -> list[Node]:
     fields = as_mapping(message)
     role, blocks = fields["role"], blocks_of(fields.get("content"))
+    if "tool_calls" in fields:
+        raise ValueError("it is a Chat Completions message")
     if role == "assistant":
         return [_reply(blocks)]
     if role not in ("user", "system"):

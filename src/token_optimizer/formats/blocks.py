@@ -47,7 +47,7 @@ def read_content(content: Any) -> dict[str, Any]:
     texts, media = [], []
     for block in blocks_of(content):
         if block.get("type", "text") in TEXT_TYPES and "text" in block:
-            texts.append(block["text"])
+            texts.append(block["text"] or "")
         else:
             media.append(read_media(block))
     return {"text": "".join(texts), "blocks": len(texts), "media": tuple(media)}
@@ -65,7 +65,7 @@ def write_content(content: Any, text: str) -> Any:
 
 
 def read_media(block: Mapping[str, Any]) -> Media:
-    """A block that is not text, in a form that is the same however the caller stored it."""
+    """A block that is not text."""
     kind = str(block.get("type"))
     is_image = "image" in kind or "screenshot" in kind
     source = block.get("image_url") or block.get("source") or block
@@ -73,17 +73,21 @@ def read_media(block: Mapping[str, Any]) -> Media:
         source = source.get("url") or source.get("data") or source.get("base64")
     if is_image and isinstance(source, str):
         return Media("image", source, image_size(source))
-    data = json.dumps(essence(block), sort_keys=True, ensure_ascii=False, default=str)
-    return Media("image" if is_image else "other", data)
+    return Media("image" if is_image else "other", as_json(block))
 
 
-def essence(value: Any) -> Any:
+def as_json(value: Any) -> str:
+    """The same text for a dictionary, an SDK's object and any dump of that object."""
+    return json.dumps(_essence(value), sort_keys=True, ensure_ascii=False, default=str)
+
+
+def _essence(value: Any) -> Any:
     """`value` without cache markers, which move, and without nulls, which only some dumps hold."""
     if isinstance(value, list | tuple):
-        return [essence(item) for item in value]
+        return [_essence(item) for item in value]
     if isinstance(value, Mapping) or hasattr(value, "model_dump"):
         return {
-            key: essence(item)
+            key: _essence(item)
             for key, item in as_mapping(value).items()
             if item is not None and key not in _CACHE_MARKERS
         }

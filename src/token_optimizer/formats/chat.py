@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from token_optimizer.formats.blocks import as_mapping, as_text, read_content, write_content
+from token_optimizer.formats.blocks import (
+    as_mapping,
+    as_text,
+    blocks_of,
+    read_content,
+    write_content,
+)
 from token_optimizer.values.messages import Call, Node, Role, Tool
 
 _ROLES: dict[str, Role] = {
@@ -20,6 +26,12 @@ _ROLES: dict[str, Role] = {
 
 def read(message: Any) -> list[Node]:
     fields = as_mapping(message)
+    if "role" not in fields and "type" in fields:
+        raise ValueError('it is a Responses item; pass format="responses"')
+    if isinstance(blocks := fields.get("content"), list) and any(
+        block.get("type") in ("tool_use", "tool_result") for block in blocks_of(blocks)
+    ):
+        raise ValueError('it has Anthropic\'s blocks; pass format="anthropic"')
     if fields["role"] not in _ROLES:
         raise ValueError(f"its role is not one of {', '.join(_ROLES)}")
     role, content = _ROLES[fields["role"]], read_content(fields.get("content"))

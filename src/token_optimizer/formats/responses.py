@@ -7,10 +7,10 @@ from typing import Any
 
 from token_optimizer.formats import chat
 from token_optimizer.formats.blocks import (
+    as_json,
     as_mapping,
     as_text,
     blocks_of,
-    essence,
     read_content,
     read_media,
     write_content,
@@ -31,6 +31,8 @@ _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 def read(message: Any) -> list[Node]:
     item = as_mapping(message)
     kind = _kind(item)
+    if item.get("tool_calls") or "tool_call_id" in item:
+        raise ValueError("it is a Chat Completions message")
     if kind == "message":
         return chat.read(item)
     if kind == "reasoning":
@@ -40,6 +42,8 @@ def read(message: Any) -> list[Node]:
     call_id = _call_id(item, kind)
     if call_id and kind.endswith(("_output", "_response")):
         return _results(item, kind, call_id)
+    if kind == "function_call_output":  # The API takes one that answers no call.
+        return [Node("user", **read_content(item["output"]))]
     # A reference may be to any item, and an approved call needs its approval.
     joined = kind == "item_reference" or _is_nested(item) or bool(item.get("approval_request_id"))
     if call_id:
@@ -83,7 +87,7 @@ def _call_id(item: Mapping[str, Any], kind: str) -> str:
         return str(item["approval_request_id"])
     if kind in ("mcp_approval_request", "local_shell_call_output"):
         return str(item.get("call_id") or item["id"])
-    if kind in ("function_call", "custom_tool_call", *_TEXT_OUTPUTS):
+    if kind in ("function_call", "custom_tool_call"):
         return str(item["call_id"])
     return str(item.get("call_id") or "")
 
@@ -105,7 +109,7 @@ def _call(item: Mapping[str, Any], kind: str, call_id: str) -> Call:
     if kind == "shell_call":
         arguments = {"command": "\n".join(as_mapping(arguments)["commands"])}
     elif not isinstance(arguments, str):
-        arguments = essence(arguments)
+        arguments = as_json(arguments)
     name = item.get("name") or kind.removesuffix("_call")
     return Call(call_id, str(name), as_text(arguments), _is_nested(item))
 

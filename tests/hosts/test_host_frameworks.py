@@ -1,0 +1,331 @@
+"""What is particular to each framework: its ids, its other plugins, its kinds of agent."""
+
+import asyncio
+import subprocess
+import sys
+
+import agents
+import openai
+import pydantic_ai
+import pytest
+from hosts import drivers
+from hosts.loopback import SUMMARY, retrieve, run, spill_in
+from hosts.outputs import NEEDLE, bash, failing_run
+from hosts.wire import Reply
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_anthropic import ChatAnthropic
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
+from pydantic_ai.capabilities import ModelFallback, ProcessHistory
+from pydantic_ai.models.fallback import FallbackModel
+from support import prose
+
+from token_optimizer import adapters
+from token_optimizer.adapters import langchain as for_langchain
+from token_optimizer.adapters import pydantic_ai as for_pydantic_ai
+from token_optimizer.adapters.openai_agents import optimize
+from token_optimizer.values.messages import spill_id
+
+FRAMEWORKS = ["pydantic-chat", "langchain-chat", "agents-chat"]
+LOOK = retrieve(spill_id(failing_run()), query="test_case_217")
+READS = [run(f"cat chapter{number}.md") for number in range(8)]
+
+
+class Verdict(BaseModel):
+    mended: bool
+
+
+def sessions(host):
+    return sorted(record.id for record in host.log.records())
+
+
+def mender(host, name="mender", **more):
+    more = {
+        "model": drivers.agents_model("responses"),
+        "tools": [agents.function_tool(bash)],
+        **more,
+    }
+    return optimize(agents.Agent(name, **more), host)
+
+
+def run_agent(*positional, **named):
+    return asyncio.run(agents.Runner.run(*positional, **named))
+
+
+def test_a_missing_framework_names_its_extra():
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["agents", "langchain", "pydantic_ai"]))
+for name in ("openai_agents", "langchain", "pydantic_ai"):
+    try:
+        __import__(f"token_optimizer.adapters.{name}")
+    except ImportError as error:
+        print(error)
+"""
+    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    for line, extra in zip(lines, ("openai-agents", "langchain", "pydantic-ai"), strict=True):
+        assert f'pip install "token-optimizer[{extra}]"' in line
+
+
+def test_wrong_arguments_are_refused_at_once():
+    with pytest.raises(TypeError, match=r"Host\.load"):
+        for_langchain.TokenOptimizer("my.patch.yml")
+    with pytest.raises(ValueError, match="context_window"):
+        for_pydantic_ai.TokenOptimizer(context_window="128k")
+    with pytest.raises(TypeError, match="takes an Agent"):
+        optimize("gpt-5.4")
+
+
+def test_a_rate_limit_is_no_overflow():
+    assert not adapters.is_overflow(Exception("Request too large: limit 30000 tokens per min"))
+    assert adapters.is_overflow(ExceptionGroup("all failed", [Exception("prompt is too long")]))
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_models_mistake_comes_back_as_text(name, model, load):
+    mistakes = [{}, {"spillId": 7}, {"spillId": "sha256:" + "0" * 64}, {"ctx": 1, "arguments": 2}]
+    model.script = [Reply(calls=[("retrieve_spill", each) for each in mistakes]), "Sorry."]
+    drivers.DRIVERS[name]("chat", load(), None, bash).say(None, "Look.", "async")
+    assert [text[:7] for text in model.requests[-1].results] == ["Error: "] * 4
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_the_settings_may_name_another_model_for_summaries(name, model, load):
+    model.script = [*READS, "Mended."]
+    host = load(summarizationProvider="openai", summarizationModel="gpt-5.4-mini", ageing=False)
+    drivers.DRIVERS[name]("chat", host, 6000, bash).say(None, "Mend it.", "async")
+    assert {seen.body["model"] for seen in model.summaries} == {"gpt-5.4-mini"}
+    assert SUMMARY in model.requests[-1].said[0]
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_without_a_home_to_write_to_results_pass_whole(name, model, load, home):
+    host = load()
+    home.write_text("not a folder")
+    model.script = [run("pytest"), "Mended."]
+    drivers.DRIVERS[name]("chat", host, None, bash).say(None, "Mend it.", "async")
+    assert model.requests[-1].results == [failing_run()]
+
+
+def test_pydantic_ai_reduces_values_and_keeps_other_capabilities_edits(model, load):
+    def orders() -> list[dict]:
+        return [{"id": n, "state": "shipped", "carrier": "post"} for n in range(600)]
+
+    seen_by_processor = []
+
+    def process(messages):
+        seen_by_processor.append(messages[-1].parts[0].content)
+        return messages
+
+    model.script = [Reply(calls=[("orders", {})]), "Done."]
+    capabilities = [for_pydantic_ai.TokenOptimizer(host := load()), ProcessHistory(process)]
+    agent = pydantic_ai.Agent(
+        drivers.pydantic_model("chat"), tools=[orders], capabilities=capabilities
+    )
+    asyncio.run(agent.run("List them.", conversation_id="shop-7"))
+
+    assert seen_by_processor[-1] == orders()
+    assert "sha256:" in model.requests[-1].results[0]
+    assert sessions(host) == ["shop-7"]
+
+
+def test_pydantic_ai_summarises_in_text_for_an_agent_with_an_output_tool(model, load):
+    model.script = [*READS, Reply(calls=[("final_result", {"mended": True})])]
+    agent = pydantic_ai.Agent(
+        FallbackModel(drivers.pydantic_model("chat"), drivers.pydantic_model("responses")),
+        tools=[bash],
+        output_type=pydantic_ai.ToolOutput(Verdict),
+        capabilities=[for_pydantic_ai.TokenOptimizer(load(ageing=False), context_window=6000)],
+    )
+    assert asyncio.run(agent.run("Mend it.")).output == Verdict(mended=True)
+    first, summary = model.requests[0].body, model.summaries[0].body
+    assert (first["tool_choice"], summary["tool_choice"]) == ("required", "auto")
+    assert summary["tools"] == first["tools"]
+
+
+def test_pydantic_ai_shrinks_a_request_before_it_falls_back(model, load):
+    model.script, model.limit = [*READS[:4], "Mended."], 12_000
+    other = ModelFallback(drivers.pydantic_model("anthropic"))
+    capabilities = [for_pydantic_ai.TokenOptimizer(load()), other]
+    agent = pydantic_ai.Agent(
+        drivers.pydantic_model("chat"), tools=[bash], capabilities=capabilities
+    )
+    asyncio.run(agent.run("Mend it."))
+    assert {seen.body["model"] for seen in model.requests + model.overflows} == {"gpt-5.4"}
+    assert len(model.overflows) == 1
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_a_conversation_held_inside_a_tool_call_is_another_one(name, model, load):
+    def bash(command: str) -> str:
+        """Run a shell command."""
+        return failing_run() if command == "pytest" else driver.say(None, "Mend it.", "async")[0]
+
+    model.script = [run("pytest"), run("delegate"), LOOK, "No.", LOOK, "Yes."]
+    driver = drivers.DRIVERS[name]("chat", load(), None, bash)
+    driver.say(None, "Mend it.", "async")
+    assert [NEEDLE in model.requests[at].results[-1] for at in (3, 5)] == [False, True]
+
+
+def test_langchain_threads_are_sessions_and_a_sub_agent_has_its_own(model, load):
+    optimizer, chat = for_langchain.TokenOptimizer(host := load()), drivers.langchain_model("chat")
+    inner = create_agent(chat, [bash], middleware=[optimizer])
+
+    def delegate() -> str:
+        """Ask a colleague."""
+        return inner.invoke({"messages": ["Look."]})["messages"][-1].text
+
+    agent = create_agent(
+        chat, [bash, delegate], middleware=[optimizer], checkpointer=InMemorySaver()
+    )
+    model.script = [run("pytest"), "Ran.", LOOK, "No.", LOOK, Reply(calls=[("delegate", {})])]
+    model.script += [LOOK, "No.", "Yes."]
+    for thread in (1, 2, 1):
+        agent.invoke({"messages": ["Mend it."]}, {"configurable": {"thread_id": thread}})
+
+    found = [NEEDLE in model.requests[at].results[-1] for at in (3, 5, 7)]
+    assert found == [False, True, False]
+    assert [id.partition("/")[:2] for id in sessions(host)] == [("1", ""), ("1", "/"), ("2", "")]
+
+
+def test_langchain_conversations_may_open_with_one_message_object(model, load):
+    middleware = [for_langchain.TokenOptimizer(load())]
+    agent = create_agent(drivers.langchain_model("chat"), [bash], middleware=middleware)
+    opening, model.script = HumanMessage("Mend it."), [run("pytest"), "Ran.", LOOK, "No."]
+    for _ in range(2):
+        agent.invoke({"messages": [opening]})
+    assert "unavailable" in model.requests[-1].results[-1]
+
+
+@pytest.mark.parametrize("blocks", ["v0", "v1"])
+def test_langchain_with_cache_markers_a_thinking_budget_and_redaction(blocks, model, load):
+    @wrap_tool_call
+    def redact(request, handler):
+        message = handler(request)
+        return message.model_copy(update={"content": message.content.replace("copper", "[X]")})
+
+    thinking = {"type": "enabled", "budget_tokens": 1024}
+    chat = ChatAnthropic(model="claude-haiku-4-5", thinking=thinking, output_version=blocks)
+    host = load(ageing=False, maxTokens=700)
+    optimizer = for_langchain.TokenOptimizer(host, context_window=6000)
+    middleware = [redact, AnthropicPromptCachingMiddleware(), optimizer]
+    model.script = [*READS, "Mended."]
+    create_agent(chat, [bash], middleware=middleware).invoke({"messages": ["Mend it."]})
+
+    assert model.summaries[0].max_tokens == 1724
+    assert SUMMARY in model.requests[-1].said[0]
+    assert all("cache_control" in str(seen.body) for seen in model.requests + model.summaries)
+    archived = [path.read_text() for path in host.home.rglob("artifacts/*.txt")]
+    assert archived and not any("copper" in text for text in archived)
+
+
+@pytest.mark.parametrize("use_responses", [True, False])
+def test_agents_requests_for_a_named_model_differ_only_by_our_tool(use_responses, model, load):
+    client = drivers.client(openai.AsyncOpenAI)
+    provider = agents.OpenAIProvider(openai_client=client, use_responses=use_responses)
+    model.script = ["Hi.", "Hi."]
+    plain, ours = (
+        agents.Agent("a", model="gpt-5.4", tools=[agents.function_tool(bash)]) for _ in "ab"
+    )
+    optimize(optimize(ours, load(), model_provider=provider))
+    for agent in (plain, ours):
+        run_agent(agent, "Hello.", run_config=agents.RunConfig(model_provider=provider))
+
+    before, after = (seen.body for seen in model.requests)
+    assert after == before | {"tools": [*before["tools"], after["tools"][-1]]}
+    assert model.requests[1].tools == ["bash", "retrieve_spill"]
+
+
+def test_agents_sdk_sessions_are_sessions_and_store_nothing_of_ours(model, load):
+    agent, stores = mender(host := load()), [agents.SQLiteSession(name) for name in "ab"]
+    model.script = [run("pytest"), "Ran.", LOOK, "No.", LOOK, "Yes."]
+    for store in (*stores, stores[0]):
+        run_agent(agent, "Mend it.", session=store)
+
+    assert [NEEDLE in model.requests[at].results[-1] for at in (3, 5)] == [False, True]
+    assert len(sessions(host)) == 2
+    assert "provider_data" not in str(asyncio.run(stores[0].get_items()))
+
+
+@pytest.mark.parametrize("declare", [lambda agent: agent, agents.handoff], ids=["agent", "handoff"])
+def test_agents_keep_the_session_across_a_handoff(declare, model, load):
+    expert = agents.Agent("expert", model=drivers.agents_model("responses"))
+    first = agents.Agent("first", model=expert.model, tools=[agents.function_tool(bash)])
+    first.handoffs, expert.handoffs = [declare(expert)], [first]
+    model.script = [run("pytest"), Reply(calls=[("transfer_to_expert", {})]), LOOK, "Yes."]
+    assert run_agent(optimize(first, host := load()), "Mend it.").last_agent is expert
+
+    results = model.requests[-1].results
+    assert NEEDLE not in results[0] and NEEDLE in results[-1]
+    assert len(sessions(host)) == 1
+
+
+def test_agents_input_filter_runs_first(model, load):
+    def remind(data):
+        items = [*data.model_data.input, {"role": "user", "content": "Be brief."}]
+        return agents.run.ModelInputData(items, data.model_data.instructions)
+
+    model.script = [run("pytest"), LOOK, "Yes."]
+    config = agents.RunConfig(call_model_input_filter=remind)
+    run_agent(mender(load()), "Mend it.", run_config=config)
+    last = model.requests[-1]
+    assert last.said[-1] == "Be brief." and [NEEDLE in text for text in last.results] == [
+        False,
+        True,
+    ]
+
+
+def test_agents_resume_from_a_stored_approval(model, load):
+    tools = [agents.function_tool(bash, needs_approval=True)]
+    model.script = [run("pytest"), LOOK, "Yes."]
+    paused = run_agent(mender(load(), tools=tools), "Mend it.")
+    agent = mender(host := load(), tools=tools)
+    state = asyncio.run(agents.RunState.from_string(agent, paused.to_state().to_string()))
+    state.approve(state.get_interruptions()[0])
+    run_agent(agent, state)
+    assert [NEEDLE in text for text in model.requests[-1].results] == [False, True]
+    assert len(sessions(host)) == 1
+
+
+@pytest.mark.parametrize("held_by", ["conversation_id", "previous_response_id"])
+def test_agents_with_a_history_that_the_server_holds(held_by, model, load):
+    """New results are reduced, retrievals are not, and another process finds the spills."""
+    model.script = [run("pytest"), "Ran."]
+    first = {"conversation_id": "conv_1"} if held_by == "conversation_id" else {}
+    result = run_agent(mender(load()), "Mend it.", **first)
+    page = retrieve(spill_id(failing_run()), limit=8000)
+    model.script = [page, run("pytest clock"), "Yes."]
+    later = first or {"previous_response_id": result.last_response_id}
+    run_agent(mender(host := load()), "Look.", **later)
+
+    reduced, retrieved, new = (model.requests[at].results[0] for at in (1, 3, 4))
+    assert spill_in(reduced) == spill_id(failing_run())
+    assert retrieved.endswith(failing_run()[:8000])
+    assert spill_in(new) == spill_id(failing_run("clock"))
+    assert len(sessions(host)) == 1
+
+
+def test_agents_drop_claudes_thinking_after_a_cut(load):
+    """Through LiteLLM, the SDK carries that thinking in a reasoning item."""
+    from agents.models.chatcmpl_converter import Converter
+
+    from token_optimizer.adapters.openai_agents import _FORMAT
+
+    history = [{"role": "user", "content": "Mend it."}]
+    for n in range(4):
+        blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "s"}]
+        history += [
+            {"type": "reasoning", "id": "__fake_id__", "summary": [], "encrypted_content": "s"}
+            | {"provider_data": {"thinking_blocks": blocks, "model": "claude"}},
+            {"type": "function_call", "call_id": f"c{n}", "name": "bash", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": f"c{n}", "output": prose(n, 1100)},
+        ]
+    cut = load().session("s", format=_FORMAT).compact(history)
+    before, after = (
+        Converter.items_to_messages(items, model="claude", preserve_thinking_blocks=True)
+        for items in (history, cut)
+    )
+    assert "signature" in str(before[-2]) and "signature" not in str(after[-2])
