@@ -84,11 +84,11 @@ class Rig:
             text=True,
         )
 
-    def turn(self, session, script, prompt="Carry on."):
+    def turn(self, session, script, prompt="Carry on.", on_notification=None):
         """Run one turn that must use up `script`. Returns its events and its requests."""
         self.model.play(script)
         before = len(self.model.requests)
-        result = session.run(prompt)
+        result = session.run(prompt, on_notification=on_notification)
         assert result.finish_reason == "completed", result.events[-1]
         assert not self.model.steps_left
         return result.events, self.model.requests[before:]

@@ -169,7 +169,10 @@ class ScriptedModel:
         if not self._steps:
             return Fail(400, "The script has no step left.")
         step = self._steps.popleft()
-        return step(request) if callable(step) else step
+        try:
+            return step(request) if callable(step) else step
+        except Exception as error:  # DSH would retry a dropped connection for a long time.
+            return Fail(400, f"A step of the script raised {error!r}.")
 
     def _usage(self, parts: list[str]) -> dict[str, int]:
         shared = max((_shared_chars(parts, seen) for seen in self._answered), default=0)

@@ -19,6 +19,8 @@ from dsh.scripted_model import OVERFLOW, Call, Fail, Say
 from support import prose
 
 from token_optimizer.adapters.dsh.install import uninstall
+from token_optimizer.measure.tokens import ESTIMATE
+from token_optimizer.plugins.selector.texts import reference
 
 WHOLE_RUN = FAILING_RUN + "[exit code: 1]"
 DONE = Say("Done.")
@@ -75,6 +77,22 @@ def test_results_are_reduced_retrieved_inherited_and_resumed(rig):
         # Asking again straight away gets the whole output.
         _, requests = rig.turn(harness.start_session("again"), [RUN_TESTS, RUN_TESTS, DONE])
         assert requests[-1].tool_results == [reduced, WHOLE_RUN]
+
+        # DSH would have cut this to 50,000 characters itself, so no more than that is saved.
+        loud = Call(
+            "bash", {"description": "Log", "command": "yes 'the disk is full' | head -9999"}
+        )
+        events, requests = rig.turn(harness.start_session("loud"), [loud, DONE])
+        figures = data_of(events, FIGURES)[-1]
+        assert figures["originalChars"] > 64_000
+        whole = ESTIMATE.count("the disk is full\n" * 4000) * 50_000 / 68_000
+        assert 0.9 * whole < figures["netTokens"] < whole
+
+        # `read` cuts this line inside a surrogate pair.
+        (rig.workspace / "wide.log").write_text(("x" + "🙂" * 1500 + "\n") * 20, encoding="utf-8")
+        script = [Call("read", {"file_path": "wide.log"}), RUN_TESTS, DONE]
+        events, _ = rig.turn(harness.start_session("wide"), script)
+        assert [each["problem"] for each in data_of(events, FIGURES)] == [None] * 3
 
     with rig.sdk() as harness:
         _, requests = rig.turn(harness.resume_session("main"), [ask, OVERFLOW, DONE])
@@ -155,6 +173,46 @@ def test_compaction_fires_at_the_threshold_and_loses_nothing(rig):
     assert not any("middle pruned" in "".join(each.parts) for each in rig.model.requests)
 
 
+def test_old_exchanges_are_aged_and_stay_so_after_a_restart(rig):
+    rig.install("sdk")
+    # With no discount for the cache, every cut pays at once.
+    config = {"prices": {"input": 1, "cacheRead": 1, "cacheWrite": 1, "output": 1}}
+    body = f"{prose(1, 4000)}\nneedle-written\n{prose(2, 4000)}"
+    write = Call("write", {"file_path": "notes.txt", "content": body})
+    script = [*reads(rig, 1, 10_000), write, *reads(rig, 15, 200, start=1), DONE]
+    with rig.sdk(**config) as harness:
+        events, requests = rig.turn(harness.start_session("aged"), script)
+        last = requests[-1]
+        assert "needle-0" not in last.tool_results[0] and len(last.tool_results) == 16
+        blocks = (block for message in last.body["messages"] for block in message["content"])
+        (note,) = (block["text"] for block in blocks if "notes.txt" in block.get("text", ""))
+        assert len(note) < len(body) / 2
+        assert data_of(events, FIGURES)[-1]["netTokens"] > 0
+
+    with rig.sdk(**config) as harness:
+        read = retrieve("needle-0", lambda request: request.tool_results[0])
+        written = retrieve("needle-written", lambda _: note.rpartition("→")[0])
+        _, requests = rig.turn(harness.resume_session("aged"), [read, written, DONE])
+        assert_extends([last, requests[0]])
+        assert "needle-0" in requests[-1].tool_results[-2]
+        assert "needle-written" in requests[-1].tool_results[-1]
+
+
+def test_a_selector_profile_brings_its_own_tool(rig, deepseek_tokenizer):
+    rig.install("sdk")
+
+    def look_up(request):
+        ref = reference("picky", "event", spill_in(request.tool_results[0]))
+        return Call("context_compression_retrieve", {"ref": ref, "query": "test_case_345 "})
+
+    with rig.sdk(profile="savings", tokenizer=deepseek_tokenizer) as harness:
+        events, requests = rig.turn(harness.start_session("picky"), [RUN_TESTS, look_up, DONE])
+    reduced, found = requests[-1].tool_results
+    assert "test_case_345 " not in reduced and "test_case_345 PASSED" in found
+    assert_extends(requests)
+    assert data_of(events, FIGURES)[-1]["basis"] == "measured"
+
+
 def test_with_compaction_off_only_dsh_cuts_and_its_cuts_are_named(rig):
     rig.install("sdk")
     stock = {"id": "compaction-basic", "config": {"headroomTokens": 1000}}
@@ -207,10 +265,21 @@ def test_a_child_that_dies_or_hangs_in_mid_turn_costs_nothing(rig):
     rig.install("sdk")
     rig.env["TOKEN_OPTIMIZER_DSH_TIMEOUT"] = "5"
 
-    def after(number, step):
-        return lambda request: (
-            rig.signal_child(number) or (step(request) if callable(step) else step)
-        )
+    def kill_and_retrieve(request):
+        rig.signal_child(signal.SIGKILL)
+        return retrieve("test_case_5 ")(request)
+
+    # The child is frozen once it has taken in the reply, while the command still runs.
+    wait = "until [ -e frozen ]; do sleep 0.05; done; sh ./run-tests"
+    seen = []
+
+    def freeze(notification):
+        event = notification.payload.get("event", {})
+        seen.append(json.dumps(event))
+        due = event.get("type") == FIGURES and any("until [" in each for each in seen)
+        if due and not (rig.workspace / "frozen").exists():
+            rig.signal_child(signal.SIGSTOP)
+            (rig.workspace / "frozen").touch()
 
     def kill_during_summary(request):
         if request.purpose == "compaction":
@@ -218,13 +287,13 @@ def test_a_child_that_dies_or_hangs_in_mid_turn_costs_nothing(rig):
 
     with rig.sdk() as harness:
         session = harness.start_session()
-        first = retrieve("test_case_5 ", lambda request: request.tool_results[0])
-        script = [RUN_TESTS, after(signal.SIGKILL, first), *reads(rig, 1, 5000)]
-        script += [after(signal.SIGSTOP, RUN_TESTS), DONE]
-        events, requests = rig.turn(session, script)
-        reduced, found, _, again = requests[-1].tool_results
+        script = [RUN_TESTS, kill_and_retrieve, *reads(rig, 1, 5000)]
+        script += [Call("bash", {"description": "Test", "command": wait}), RUN_TESTS, DONE]
+        events, requests = rig.turn(session, script, on_notification=freeze)
+        reduced, found, _, unanswered, recovered = requests[-1].tool_results
         assert "test_case_5 PASSED" in found
-        assert spill_in(again) == spill_in(reduced)
+        assert unanswered == WHOLE_RUN
+        assert spill_in(recovered) == spill_in(reduced)
         assert_extends(requests)
         problems = [figures["problem"] for figures in data_of(events, FIGURES)]
         assert any("did not answer in time" in str(each) for each in problems)

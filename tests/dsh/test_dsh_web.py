@@ -6,7 +6,6 @@ import threading
 
 import pytest
 import yaml
-
 from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, retrieve
 from dsh.scripted_model import OVERFLOW, Call, Say
 

@@ -115,6 +115,7 @@ def _reduced(decide: Callable[[ToolResult], str], request: Json) -> Json:
         node.is_error,
         bool(node.media),
         node.blocks,
+        host_limit=call.get("hostLimit"),
     )
     _copies.set([])
     text = decide(result)

@@ -98,7 +98,7 @@ def _tokenizers(profile: Profile) -> Finding:
         return Finding("tokenizers", "ok", "DeepSeek's are downloaded")
     detail = (
         "DeepSeek's are missing, so counts are estimates, and the profiles that need exact ones "
-        "cut nothing; they are fetched when huggingface.co can be reached"
+        "cut nothing; run `install` again where the Hugging Face Hub can be reached"
     )
     return Finding("tokenizers", "warning", detail)
 

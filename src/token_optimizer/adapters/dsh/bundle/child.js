@@ -3,7 +3,8 @@
 import { spawn } from 'node:child_process'
 import { createInterface } from 'node:readline'
 
-const PATIENCE_MS = 1000 * (Number(process.env.TOKEN_OPTIMIZER_DSH_TIMEOUT) || 30)
+const START_MS = 30_000
+const PATIENCE_MS = 1000 * Number(process.env.TOKEN_OPTIMIZER_DSH_TIMEOUT) || START_MS
 // A child that keeps failing is left alone for a while, so that it cannot slow every step.
 const MAX_FAILURES = 3
 const REST_MS = 60_000
@@ -64,7 +65,8 @@ export class Child {
   #send(run, message) {
     const waiter = run.waiting.get(message.id)
     if (!waiter) return
-    waiter.timer = setTimeout(() => this.#end(run, 'did not answer in time'), PATIENCE_MS)
+    const patience = run.answered ? PATIENCE_MS : Math.max(PATIENCE_MS, START_MS)
+    waiter.timer = setTimeout(() => this.#end(run, 'did not answer in time'), patience)
     run.process.stdin.write(`${JSON.stringify(message)}\n`)
   }
 
@@ -78,8 +80,11 @@ export class Child {
     const waiter = run.waiting.get(message?.id)
     if (!waiter) return
     clearTimeout(waiter.timer)
+    run.answered = true
     if (message.question) {
-      waiter.answering = waiter.answer(message.question)
+      // An error's message may quote the conversation, so only its code is passed on.
+      const refusal = (error) => ({ error: error?.code ?? error?.name ?? 'cancelled' })
+      waiter.answering = waiter.answer(message.question).catch(refusal)
       return this.#send(run, { id: message.id, answer: await waiter.answering })
     }
     run.waiting.delete(message.id)

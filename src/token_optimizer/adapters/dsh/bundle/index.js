@@ -51,7 +51,7 @@ export async function apply(ctx, config) {
   ctx.on('session/event', (session, event) => {
     if (event.type === 'assistant/message') links.get(session)?.reply(event)
   })
-  ctx.on('agent/turn-stopping', async ({ agent }) => void (await linkOf(agent).settled()))
+  ctx.on('agent/turn-stopping', ({ agent }) => linkOf(agent).settled())
   watchResults(ctx, linkOf)
   watchPressure(ctx, linkOf)
   serveSettings(ctx, plugin)
@@ -67,6 +67,7 @@ function watchResults(ctx, linkOf) {
     const capped = ['grep', 'glob'].includes(exec.name) && result.meta?.truncated
     if (decided || capped || !exec.agent || exec.parent) return decision
     const call = { id: exec.callId, name: exec.name, arguments: exec.arguments }
+    if (exec.name !== 'read') call.hostLimit = spillLimit(ctx)
     const content = await linkOf(exec.agent).reduce('result', call, result.content, result.isError)
     return content ? { ...decision, content } : decision
   })
@@ -76,6 +77,14 @@ function watchResults(ctx, linkOf) {
     const call = { id: subCallId, name }
     return (await linkOf(agent).reduce('dispatch', call, content, isError)) ?? content
   })
+}
+
+/** The characters to which DSH cuts a result by itself, at four to a token. It spares `read`. */
+function spillLimit(ctx) {
+  for (const { options, fiber } of ctx.get('loader').entries()) {
+    const tokens = options.name === '@deepseek-ai/dsh-spill-policy' && fiber?.config?.maxInlineTokens
+    if (tokens) return 4 * tokens
+  }
 }
 
 /** Outside DSH's own engine: we act before it does, and name what it cut before that is sent. */

@@ -10,6 +10,7 @@ export class Link {
   #plugin
   #config
   #queue = Promise.resolve()
+  #copying = Promise.resolve()
   #sent = {}
   #tools = new Map()
   #rescued = 0
@@ -40,8 +41,9 @@ export class Link {
       if (!this.#canRetrieve()) return
       const message = { role: 'tool', toolCallId: call.id, content, isError }
       const { text, copies = [] } = await this.#request(op, { call, message })
+      // The archive has the text already, so the result does not wait for DSH's copy of it.
       for (const copy of copies) {
-        await this.#copy({ ...copy, content: textOf(content) })
+        this.#copying = this.#copying.then(() => this.#copy({ ...copy, content: textOf(content) }))
       }
       return text === undefined ? undefined : blocksOf(text)
     })
@@ -91,12 +93,13 @@ export class Link {
     })
   }
 
-  settled() {
-    return this.#queue
+  async settled() {
+    await this.#queue
+    await this.#copying
   }
 
   async close() {
-    await this.#queue
+    await this.settled()
     this.#register([])
     if (!this.#config) return
     const session = this.#agent.session.id

@@ -65,7 +65,7 @@ export class Editor {
     }
   }
 
-  /** Answer Python's call for a summary. Never rejects. */
+  /** Answer Python's call for a summary. */
   async summarize({ rewrites, start, end, engine }, signal) {
     // An engine of its own takes our route and limit, and serves presets that have none.
     const scope = this.#ctx.isolate('compaction')
@@ -78,9 +78,6 @@ export class Editor {
       const done = await scope.get('compaction').compactRegion(...range, this.#agent, signal)
       for (const seq of done.shadowedSeqs) this.#successors.set(seq, done.summarySeq + 1)
       return { text: textOf(done.summary), usage: this.#session.eventAt(done.summarySeq).data.usage }
-    } catch (error) {
-      // The message may quote the provider's reply. DSH's log has it, in `compaction/end`.
-      return { error: error.code ?? error.name }
     } finally {
       await mounted?.dispose()
     }
