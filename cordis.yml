@@ -1,3 +1,5 @@
 # The host's own services. Patches add to this list and override its rows by id.
 - id: session-log
   name: token_optimizer.host.log:SessionLog
+- id: retention
+  name: token_optimizer.host.purging:Retention

@@ -7,7 +7,7 @@ from typing import Any
 import pluggy
 
 from token_optimizer import diagnostics
-from token_optimizer.errors import ArchiveError
+from token_optimizer.errors import ArchiveError, TokenOptimizerError
 from token_optimizer.settings import Settings
 from token_optimizer.values.agent import Agent
 
@@ -39,8 +39,9 @@ class Context:
             raise ArchiveError("no archive is mounted")
         return spill
 
-    def warn_once(self, message: str, **fields: Any) -> None:
-        told = (message, *fields.values())
+    def warn_once(self, message: str, about: object = None, **fields: Any) -> None:
+        """Tell the user, unless this host has already. `about` says what counts as the same."""
+        told = (message, about) if about else (message, *fields.values())
         if told not in self._told:
             self._told.add(told)
             diagnostics.warn(message, **fields)
@@ -51,4 +52,6 @@ class Context:
         agent.log.record(
             "failure", operation=operation, errorName=type(error).__name__, errorMessage=cause
         )
-        self.warn_once("carrying on without a step that failed", step=operation, cause=cause)
+        # One full disk fails many steps.
+        about = cause if isinstance(error, OSError | TokenOptimizerError) else None
+        self.warn_once("carrying on without a step that failed", about, step=operation, cause=cause)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import click
 from token_optimizer import Agent, Host, LogError, spills
 from token_optimizer.cli.options import patch_option, write_exactly
 from token_optimizer.excerpts import BadSelection, Selection
+from token_optimizer.host.purging import session_folders
 from token_optimizer.values.results import Artifact
 
 
@@ -57,13 +58,10 @@ def _anywhere(host: Host, spill_id: str) -> Artifact:
         raise click.ClickException(f"no archive of {host.home} holds {spill_id}") from None
 
 
-def _folders(host: Host) -> Iterator[Path]:
-    roots = {Path(host.settings["archiveRoot"])}
+def _folders(host: Host) -> list[Path]:
+    records = []
     try:
-        roots |= (
-            {record.archive_root for record in host.log.records()} if host.log.exists else set()
-        )
+        records = host.log.records() if host.log.exists else []
     except LogError as error:
         click.echo(f"Warning: {error}", err=True)
-    for root in sorted(roots):
-        yield from root.glob("sessions/*")
+    return session_folders(records, Path(host.settings["archiveRoot"]))

@@ -31,8 +31,8 @@ class Conversation:
         load: Callable[[str], str | None],
     ) -> None:
         """Bring the surface up to `messages`. `decide` is asked about each result that is new."""
-        if self.history.update(messages, agent) < len(self._followed):
-            self.restart()
+        if (unchanged := self.history.update(messages, agent)) < len(self._followed):
+            self._rewind(unchanged)
         for node in self.history.nodes[len(self._followed) :]:
             self.surface.append(self._first_form(node, agent, decide))
             self._followed[node.key] = node.index
@@ -100,6 +100,18 @@ class Conversation:
         """A request that holds a note of ours, in an order that its provider accepts."""
         return getattr(self.format, "arrange", list)(request)
 
+    def _rewind(self, unchanged: int) -> None:
+        """A closing reminder that the caller does not keep, as is common, costs no replay."""
+        gone = len(self._followed) - unchanged
+        closing = self.surface[-gone:]
+        only_words = all(node.role in ("user", "system") and not node.edited for node in closing)
+        if not only_words or len(closing) < gone or self._last_anchor >= unchanged:
+            self.restart()
+            return
+        for _ in closing:
+            self.surface.withdraw()
+            self._followed.popitem()
+
     def _first_form(
         self, node: Node, agent: Agent, decide: Callable[[Node], Rewrite | None]
     ) -> Node:
@@ -150,3 +162,8 @@ class _Layout:
             self.rewritten.add(slot)
         if slot in self.rewritten or at.parts > 1:
             self.parts.setdefault(slot, [None] * at.parts)[at.part] = node
+
+    def withdraw(self, node: Node) -> None:
+        if node.at and node.at.part == 0:
+            self.messages.pop()
+            self.parts.pop(len(self.messages), None)

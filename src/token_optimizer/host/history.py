@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,7 @@ class History:
         self.nodes: list[Node] = []
         self._format, self._decisions = format, decisions
         self._copies: list[Any] = []
+        self._holds_objects = False
         self._names: list[list[str]] = []
         self._said: Counter[str] = Counter()
         self._calls: dict[str, Call] = {}
@@ -38,10 +40,9 @@ class History:
         """Follow `messages`. Returns how many leading nodes are as they were."""
         same = min(len(messages), len(self._copies))
         for index in self._changed(messages):
-            if [self._trace(node)[0] for node in self._read(messages, index)] != self._names[index]:
+            if not self._refresh(index, messages[index], self._read(messages, index), agent):
                 same = index
                 break
-            self._copies[index] = _copy(messages[index])  # Only a cache marker moved, or the like.
         read = [self._read(messages, index) for index in range(same, len(messages))]
         if same < len(self._copies):
             self._forget(same)
@@ -55,12 +56,33 @@ class History:
         return self._name(node, *self._trace(node), agent, None)
 
     def _changed(self, messages: Sequence[Any]) -> Iterator[int]:
+        known = messages[: len(self._copies)]
+        known = list(map(_fields, known)) if self._holds_objects else known
         try:
-            if messages[: len(self._copies)] == self._copies:
+            if known == self._copies:
                 return iter(())
-            return iter(list(compress(count(), map(ne, messages, self._copies))))
+            return iter(list(compress(count(), map(ne, known, self._copies))))
         except Exception:  # A message holds a value that cannot be compared, such as an array.
             return iter(range(min(len(messages), len(self._copies))))
+
+    def _refresh(self, index: int, message: Any, parts: list[Node], agent: Agent) -> bool:
+        """Take in a message that changed only in form, as when a cache marker has moved."""
+        traces = list(map(self._trace, parts))
+        if [digest for digest, _, _ in traces] != self._names[index]:
+            return False
+        start = bisect_left(self.nodes, index, key=lambda node: node.at.message if node.at else 0)
+        for old, new, trace in zip(
+            self.nodes[start : start + len(parts)], parts, traces, strict=True
+        ):
+            if (old.text, old.signed) != (new.text, new.signed):
+                named = self._name(new, *trace, agent, old.at)
+                self.nodes[old.index] = replace(named, key=old.key, index=old.index, call=old.call)
+        self._copies[index] = self._remember(message)
+        return True
+
+    def _remember(self, message: Any) -> Any:
+        self._holds_objects |= not isinstance(message, dict)
+        return _copy(_fields(message))
 
     def _read(self, messages: Sequence[Any], index: int) -> list[Node]:
         try:
@@ -87,7 +109,7 @@ class History:
             names.append(digest)
             self.nodes.append(node)
             self._count(node, digest)
-        self._copies.append(_copy(message))
+        self._copies.append(self._remember(message))
         self._names.append(names)
 
     def _name(
@@ -130,8 +152,12 @@ class History:
 
     def _forget(self, first: int) -> None:
         """Drop the messages from `first` on."""
-        del self._copies[first:], self._names[first:]
-        del self.nodes[sum(map(len, self._names)) :]
+        dropped = [digest for names in self._names[first:] for digest in names]
+        plain = not any(node.calls or node.edited for node in self.nodes[-len(dropped) :])
+        del self._copies[first:], self._names[first:], self.nodes[-len(dropped) :]
+        if plain:
+            self._said.subtract(dropped)
+            return
         self._said, self._calls = Counter(), {}
         digests = (digest for names in self._names for digest in names)
         for node, digest in zip(self.nodes, digests, strict=True):
@@ -160,6 +186,11 @@ def rewritten(node: Node, rewrite: Rewrite, text: str, tokens: int) -> Node:
         words=tuple(rewrite.words),
         memo={},
     )
+
+
+def _fields(message: Any) -> Any:
+    """An object's fields, which compare many times faster than the object does."""
+    return message if isinstance(message, dict) else getattr(message, "__dict__", message)
 
 
 def _copy(value: Any, depth: int = 0) -> Any:

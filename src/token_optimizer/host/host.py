@@ -17,7 +17,7 @@ from token_optimizer.errors import LogError
 from token_optimizer.host import figures
 from token_optimizer.host.composition import Patch, Row, compose, find_home
 from token_optimizer.host.journal import Journal
-from token_optimizer.host.log import Record, SessionLog
+from token_optimizer.host.log import Record, SessionLog, log_of
 from token_optimizer.host.mounting import mount_rows
 from token_optimizer.host.session import Session, Summarize
 from token_optimizer.host.state import State
@@ -33,8 +33,7 @@ class Host:
         self.rows, self.context = rows, context
         self.hook, self.settings = context.hook, context.settings
         self.home = context.settings.home
-        logs = (each for each in context.manager.get_plugins() if isinstance(each, SessionLog))
-        self.log = next(logs, None) or SessionLog()
+        self.log = log_of(context) or SessionLog()
         self._projections = [each for some in self.hook.session_projections() for each in some]
         self._lock = threading.Lock()
         self._live: WeakValueDictionary[Any, State] = WeakValueDictionary()
@@ -107,7 +106,7 @@ class Host:
         state = State(self.context, journal, format)
         started = []
         with suppress(LogError):  # `flush` tries again below, and tells the user.
-            started = journal.open()
+            started = journal.refresh()
         agent = self._resumed(agent, journal)
         state.announce(agent, started)
         self.context.ask(agent, "session_start", agent=agent)

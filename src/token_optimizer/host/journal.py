@@ -25,17 +25,20 @@ class Journal:
         projections: Sequence[Projection],
     ) -> None:
         self.session, self.header = session, header
+        self._log, self.projections = log, projections
+        self._waiting: list[Event] = []
+        self._forget()
+
+    def _forget(self) -> None:
         self.decisions = Decisions()
         self.figures: Figures = {}
         self.disturbed: set[str] = set()
         """Nodes at which another process's decisions take effect. The conversation clears it."""
         self.unstored: set[str] = set()
         """Results that went out whole because the log was out of use."""
-        self.is_open = False
-        self._log, self.projections = log, projections
+        self._created: float | None = None
         self._seq = 0
         self._last: dict[str, Event] = {}
-        self._waiting: list[Event] = []
 
     def record(self, kind: str, /, **data: Any) -> None:
         self._waiting.append(Event(kind, data, time.time()))
@@ -48,8 +51,17 @@ class Journal:
         yield from self._log.events(self.session, kind=kind)
         yield from (event for event in self._waiting if event.kind == kind)
 
-    def open(self) -> list[Event]:
-        """Adopt the stored session, or store this one, and return the events that were added."""
+    def refresh(self) -> list[Event]:
+        """Catch up with the stored session or, if there is none, store this one.
+
+        Returns the events that this added. A session that was purged starts afresh, so that no
+        decision points to archived text that is gone.
+        """
+        if self._created is not None:
+            if self._created == self._log.created(self.session):
+                self.catch_up()
+                return []
+            self._forget()
         added: list[Event] = []
         if (record := self._log.record(self.session)) is None:
             with self._log.transaction():
@@ -57,7 +69,7 @@ class Journal:
                     added = self._create()
         self.header = record.header if record else self.header
         self.catch_up()
-        self.is_open = True
+        self._created = self._log.created(self.session)
         return [event for event in added if not event.inherited]
 
     def catch_up(self) -> set[str | None]:

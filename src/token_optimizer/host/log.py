@@ -37,6 +37,10 @@ _SCHEMA = (
 )
 
 
+class CorruptLog(LogError):
+    """The file is damaged, so waiting will not help."""
+
+
 @dataclass(frozen=True)
 class Record:
     """A session's row."""
@@ -116,6 +120,33 @@ class SessionLog:
                 row = (session, now, now, _dump(header), state)
                 database.execute("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", row)
 
+    def created(self, session: str) -> float | None:
+        """When the session's row was made, which tells whether it has been purged since."""
+        with self._database() as database:
+            row = database.execute("SELECT created FROM sessions WHERE id = ?", (session,))
+            return next((float(created) for (created,) in row.fetchall()), None)
+
+    def delete(self, sessions: Iterable[str]) -> None:
+        """Remove sessions, and leave none of their bytes in the file or beside it."""
+        with self._database() as database:
+            database.execute("PRAGMA secure_delete = ON")
+            for session in sessions:
+                with self.transaction():
+                    database.execute("DELETE FROM events WHERE session = ?", (session,))
+                    database.execute("DELETE FROM sessions WHERE id = ?", (session,))
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def shrink(self) -> None:
+        """Give the space of deleted sessions back to the file system."""
+        with self._database() as database:
+            database.execute("VACUUM")
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def destroy(self) -> None:
+        self.close()
+        for path in self.path.parent.glob(f"{self.path.name}*") if self.path else ():
+            path.unlink()
+
     def close(self) -> None:
         with self._lock:
             if self._connection and self.path:
@@ -141,7 +172,11 @@ class SessionLog:
                 if _is_busy(error):
                     self._resting_until = time.monotonic() + REST_SECONDS
                 cause = error if isinstance(error, sqlite3.Error) else diagnostics.describe(error)
-                raise LogError(f"the session log {self.path} cannot be used: {cause}") from error
+                message = f"the session log {self.path} cannot be used: {cause}"
+                if type(error) is sqlite3.DatabaseError or isinstance(error, ValueError):
+                    advice = "move it away to start a new one; the archive does not depend on it"
+                    raise CorruptLog(f"{message}; {advice}") from error
+                raise LogError(message) from error
 
     def _connect(self) -> sqlite3.Connection:
         if self.path and not self.exists:
@@ -171,6 +206,11 @@ class SessionLog:
                         database.execute(statement)
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) != SCHEMA_VERSION:
             raise LogError(f"the session log {self.path} has format {version}; upgrade to read it")
+
+
+def log_of(context: Context) -> SessionLog | None:
+    plugins = context.manager.get_plugins()
+    return next((plugin for plugin in plugins if isinstance(plugin, SessionLog)), None)
 
 
 def _switch_to_wal(database: sqlite3.Connection) -> None:

@@ -159,6 +159,8 @@ class Session:
         def work() -> str:
             node = Node("tool", result.text, call_id=result.call_id, is_error=result.is_error)
             node = state.conversation.history.name(node, agent)
+            if result.host_limit and len(result.text) > result.host_limit:
+                node = replace(node, baseline=node.baseline * result.host_limit // len(result.text))
             if not result.call_id:
                 call = json.dumps([result.tool, dict(result.arguments)], default=str)
                 node = replace(node, key=f"{node.key}.{spill_id(call)[-8:]}")

@@ -38,13 +38,10 @@ class State:
         self.conversation = Conversation(format, journal.decisions)
         self.preamble: tuple[Any, Any] = None, None
         """The `system` and `tools` of the last request."""
-        self._counted_with: Any = None
+        self._basis: Any = None
 
     def durably(self, agent: Agent, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
         """Do `work` on the newest decisions and store what it adds, or fall back on `otherwise`."""
-        if self._counted_with != (counting := (agent.counter.count, agent.model)):
-            self.conversation = Conversation(self.conversation.format, self.journal.decisions)
-            self._counted_with = counting
         try:
             for _ in range(_MAX_TRIES):
                 try:
@@ -65,10 +62,14 @@ class State:
             return outcome
 
     def refresh(self, agent: Agent) -> None:
-        if self.journal.is_open:
-            self.journal.catch_up()
-        else:
-            self.announce(agent, self.journal.open())
+        """Catch up with the log. A new tokenizer, or a purge, makes the conversation start anew."""
+        try:
+            self.announce(agent, self.journal.refresh())
+        finally:
+            basis = agent.counter.count, agent.model, self.journal.decisions
+            if basis != self._basis:
+                self.conversation = Conversation(self.conversation.format, self.journal.decisions)
+                self._basis = basis
 
     def commit(self, agent: Agent) -> None:
         events, decided = self.journal.commit(self.conversation.has_followed)
@@ -80,7 +81,7 @@ class State:
     def flush(self, agent: Agent) -> None:
         """Store events that decide nothing, if the log allows."""
         try:
-            self.refresh(agent)
+            self.announce(agent, self.journal.refresh())
             events, _ = self.journal.commit(self.conversation.has_followed)
         except LogError as error:
             self.context.fail(agent, "session-log", error)

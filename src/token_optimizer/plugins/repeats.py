@@ -46,6 +46,9 @@ class _Shown:
         for copy in node.memo["copies"]:
             self.index.add(copy)
 
+    def withdraw(self, node: Node) -> None:
+        """Only calls and results are indexed."""
+
 
 def _copies(node: Node) -> list[Copy]:
     """What a result shows, or what a call wrote."""

@@ -16,8 +16,8 @@ from token_optimizer.values.messages import Tool
 # Every request pays for this definition, so it is terse.
 TOOL = Tool(
     "retrieve_spill",
-    "Read text that was trimmed or archived, by its sha256 id. Give query (plain-text search), "
-    "or startLine/endLine (from 1), or offset/limit (chars, at most 8192).",
+    "Read text that was omitted or archived, by its sha256 id. Give query (plain-text search), "
+    "startLine/endLine (for 'lines a-b'), or offset/limit (for 'chars a-b'; at most 8192).",
     {
         "type": "object",
         "properties": {

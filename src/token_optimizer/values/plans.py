@@ -84,15 +84,19 @@ class Step:
         return self.overhead + self.surface.tokens()
 
     @property
+    def is_pressed(self) -> bool:
+        """Whether the prompt has reached the compaction threshold."""
+        return self.limits is not None and self.pressure >= self.limits.threshold
+
+    @property
     def may_edit_sent(self) -> bool:
         """An edit costs the model its signed reasoning, so it waits for a user turn or pressure."""
         if not self.surface.view(_Signatures).present:
             return True
-        pressed = self.limits is not None and self.pressure >= self.limits.threshold
         # A host may add words of its own to a result; the user's turn follows a finished reply.
         new = self.surface[self.surface.seen - 1 :]
         at_user_turn = new[-1].role == "user" and not any(node.role == "tool" for node in new)
-        return pressed or at_user_turn
+        return self.is_pressed or at_user_turn
 
 
 class _Signatures:
@@ -100,3 +104,6 @@ class _Signatures:
 
     def add(self, position: int, node: Node) -> None:
         self.present = self.present or node.signed
+
+    def withdraw(self, node: Node) -> None:
+        """Only a reply is signed."""

@@ -27,6 +27,8 @@ class ToolResult:
     blocks: int = 1
     nested: bool = False
     """Another tool made the call, so a program reads the result and not the model."""
+    host_limit: int | None = None
+    """The most characters of it that the host would show by itself. No more count as saved."""
 
 
 @dataclass(frozen=True)

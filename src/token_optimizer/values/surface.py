@@ -9,7 +9,10 @@ from token_optimizer.values.messages import Node
 
 
 class View(Protocol):
-    """Something worked out from the surface, one node at a time."""
+    """Something worked out from the surface, one node at a time.
+
+    With a method `withdraw(node)`, it also outlives a closing message that the caller takes back.
+    """
 
     def add(self, position: int, node: Node) -> None: ...
 
@@ -18,7 +21,7 @@ V = TypeVar("V", bound=View)
 
 
 class Surface(Sequence[Node]):
-    """Plugins read it. Only the owner of the conversation calls `append` and `reset`."""
+    """Plugins read it. Only the owner of the conversation changes it."""
 
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.reset(nodes)
@@ -43,6 +46,18 @@ class Surface(Sequence[Node]):
         self._nodes.append(node)
         self._tokens.append(self._tokens[-1] + node.tokens)
         self.baseline += node.baseline
+
+    def withdraw(self) -> None:
+        """Take back the last node, which is the user's or the system's."""
+        node = self._nodes.pop()
+        del self._positions[node.key], self._tokens[-1]
+        self.baseline -= node.baseline
+        for kind, (view, fed) in list(self._views.items()):
+            if fed > len(self) and hasattr(view, "withdraw"):
+                view.withdraw(node)
+                self._views[kind] = view, len(self)
+            elif fed > len(self):
+                del self._views[kind]
 
     def view(self, kind: Callable[[], V]) -> V:
         """The view of this kind, brought up to date.

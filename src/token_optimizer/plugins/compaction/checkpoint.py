@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from token_optimizer.reducers.classic import clip
+from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Node
 from token_optimizer.values.plans import Edit
@@ -50,6 +51,11 @@ def summary_in(node: Node) -> str:
     return node.text.rpartition(OPEN)[2].removesuffix(CLOSE).strip() if node.form == FORM else ""
 
 
+def instructs(agent: Agent, result: Node) -> bool:
+    """Whether a result stays in sight for as long as there is room."""
+    return agent.settings.keeps(result.tool) or is_instruction(result.text)
+
+
 def _transcript(node: Node, archive: Callable[[str], str]) -> str:
     heading: str = node.role
     if node.role == "tool":
@@ -86,5 +92,5 @@ def _quotes(agent: Agent, nodes: Sequence[Node]) -> Iterator[str]:
         yield from node.words
         if node.role == "user" and not node.edited and node.text.strip():
             yield f"<user>\n{node.text}\n</user>"
-        elif node.role == "tool" and not node.edited and agent.settings.keeps(node.tool):
+        elif node.role == "tool" and not node.edited and instructs(agent, node):
             yield f"<result of {node.tool}>\n{node.text}\n</result>"

@@ -21,7 +21,7 @@ _LEAST_RANGE = 0.1
 """The share of the threshold below which a range is not worth a broken cache."""
 _RETRY_GROWTH = 0.1
 """The share of the threshold that the prompt must gain before a failed summary is tried again."""
-_MASKED_LOAD = 0.7
+_MASKED_LOAD = 0.5
 """The share of the goal that masking must reach, or the next cut would follow too soon."""
 _LEAST_WORDS, _MOST_WORDS = 1000, 20_000
 

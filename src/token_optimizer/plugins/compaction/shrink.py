@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from token_optimizer.plugins.compaction.checkpoint import Checkpoint, summary_in
+from token_optimizer.plugins.compaction.checkpoint import Checkpoint, instructs, summary_in
 from token_optimizer.plugins.compaction.policy import Range
 from token_optimizer.reducers import placeholders
 from token_optimizer.reducers.marker import mark
@@ -25,10 +25,10 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     results = [
         node
         for node in old.nodes
-        if node.role == "tool" and not node.media and not agent.settings.keeps(node.tool)
+        if node.role == "tool" and not node.media and not instructs(agent, node)
     ]
     cost = agent.cost(placeholders.for_result("sha256:" + "0a" * 32, ()))
-    results = [node for node in results if node.tokens > 2 * cost and node.form != "aged"]
+    results = [node for node in results if node.tokens > 2 * cost and node.is_current]
     if sum(node.tokens - cost for node in results) < needed:
         return None
     spills = [node.spill or archive(node.text) for node in results]
@@ -72,7 +72,7 @@ def _clipped(step: Step, node: Node, tokens: int, archive: Archive) -> Edit | No
     text, spill = node.text, archive(node.text)
     marker_tokens = step.agent.cost(mark("", spill, "large", 10**9) or "")
     half = max(0, len(text) * (tokens - marker_tokens) // node.tokens * 9 // 20)
-    gap = f"[... offset {half} to {len(text) - half} omitted ...]"
+    gap = f"[chars {half}-{len(text) - half} omitted]"
     marked = mark(f"{text[:half]}\n{gap}\n{text[len(text) - half :]}", spill, "large", len(text))
     if marked is None or step.agent.cost(marked) >= node.tokens:
         return None

@@ -21,7 +21,7 @@ HORIZON = 40
 _RELIEF = 0.75
 """At the threshold, ageing spares a summary only if it gets the prompt below this share of it."""
 _LEAST_TOKENS = 1000
-_RESULT_SHARE, _ARGUMENT_SHARE, _ENTRY_TOKENS = 0.93, 0.6, 20
+_RESULT_SHARE, _ARGUMENT_SHARE, _ENTRY_TOKENS = 0.95, 0.85, 20
 """First guesses at what a placeholder saves. A cut is made only on the real figures."""
 
 
@@ -45,7 +45,9 @@ class _Listener:
 
     @hookimpl
     def agent_pressure(self, step: Step) -> Plan | None:
-        if step.agent.settings["profile"] != "lean":
+        # A request that has been made once is made again as it was.
+        repeated = step.cached == len(step.surface) and not step.is_pressed
+        if step.agent.settings["profile"] != "lean" or repeated:
             return None
         if isinstance(batch := _choose(step), _Batch):
             drafts = _draft(step, batch)
@@ -82,7 +84,7 @@ def _choose(step: Step, among: Sequence[Exchange] | None = None) -> _Batch | str
         return "no-cold-results"
     if not step.may_edit_sent:
         return "signed-reasoning"
-    if step.limits and step.pressure >= step.limits.threshold:
+    if step.limits and step.is_pressed:
         saving = sum(_saving(step, each) for each in cold)
         relieves = step.pressure - saving <= _RELIEF * step.limits.threshold
         return _Batch(cold, saving, 0) if relieves else "summary-due"
@@ -128,7 +130,7 @@ def _saving(step: Step, exchange: Exchange) -> int:
 
 
 def _draft(step: Step, batch: _Batch) -> dict[Exchange, Draft]:
-    """The batch's edits, newest first. It puts each exchange's real saving in place of the guess."""
+    """The batch's edits, newest first. Each exchange's real saving replaces the guess."""
     agent, surface = step.agent, step.surface
     going = {each: digests.leaving(agent, surface, each) for each in batch.exchanges}
     keys = {node.key for nodes in going.values() for node in nodes}

@@ -13,8 +13,8 @@ from token_optimizer.values.messages import Node
 NEWEST_RESULTS = 10
 STUDY_REPLIES = 15
 """How long a read stays warm while the agent has not yet acted on what it read."""
-LEAST_RESULT_TOKENS = 100
-LARGE_ARGUMENT_CHARS = 240
+LEAST_RESULT_TOKENS = 70
+LARGE_ARGUMENT_CHARS = 200
 
 
 @dataclass(eq=False)
@@ -80,6 +80,9 @@ class Exchanges:
             self._open = None
             if node.role == "user" and not node.edited:
                 self._act()
+
+    def withdraw(self, node: Node) -> None:
+        """The user has spoken all the same."""
 
     def _add_result(self, node: Node) -> None:
         self._results += 1

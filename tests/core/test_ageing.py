@@ -1,0 +1,223 @@
+import json
+import random
+import re
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ANTHROPIC_PRICES, assert_paired, exchange, prose, read_back, user
+
+from token_optimizer import Host
+from token_optimizer.values.messages import spill_id
+
+POINTER = re.compile(r"\[lines (\d+)-(\d+) omitted: (?:likewise|the same as in .*)\]")
+
+
+def source(seed, lines=120):
+    words = prose(seed, lines * 80).split("\n")[:lines]
+    return [f"def handle_{seed}(order):", *(f"    order.note({text!r})" for text in words)]
+
+
+def numbered(lines):
+    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, 1))
+
+
+def read(call_id, name, lines):
+    return exchange(
+        call_id, numbered(lines), "read", f"Reading {call_id}.", file_path=f"src/{name}.py"
+    )
+
+
+def work(steps):
+    """An agent that reads a file, then edits it."""
+    history = [user("Tidy the handlers.")]
+    for number in range(0, steps, 2):
+        history += read(f"r{number}", number, lines := source(number))
+        edit = {"old_string": "\n".join(lines[5:25]), "new_string": f"    order.close({number})"}
+        history += exchange(f"e{number}", "Done.", "edit", f"Editing {number}.", **edit)
+    return history
+
+
+def replay(session, history):
+    return [session.prepare(history[:end]) for end in range(3, len(history) + 1, 2)]
+
+
+def breaks(requests):
+    return [
+        n for n in range(1, len(requests)) if requests[n][: len(requests[n - 1])] != requests[n - 1]
+    ]
+
+
+def test_old_exchanges_go_in_rare_batches_that_pay(load):
+    session, history = load(prices=ANTHROPIC_PRICES).session("s"), work(100)
+    requests = replay(session, history)
+    assert 2 <= len(breaks(requests)) <= 8
+    assert session.projection()["costRatio"] < 0.7
+    for end, request in zip(range(3, len(history) + 1, 2), requests, strict=True):
+        assert_paired(request)
+        assert request[-20:] == history[:end][-20:]
+    shown = "\n".join(message["content"] for message in requests[-1])
+    assert all(message["content"] in shown for message in history if message["role"] != "tool")
+    assert "handle_0" in shown and "order.close(0)" in shown and source(0)[6] not in shown
+
+
+def test_cheap_cache_reads_make_cuts_rarer(load):
+    def cuts(name, read_price):
+        host = load(prices=ANTHROPIC_PRICES | {"cacheRead": read_price})
+        return len(breaks(replay(host.session(name), work(100))))
+
+    assert cuts("dear", 0.1) > cuts("cheap", 0.04) > cuts("free", 0) == 0
+
+
+@pytest.mark.parametrize("config", [{"ageing": False}, {"compaction": False}, {"keepTools": ["*"]}])
+def test_switches_that_leave_old_results_alone(load, config):
+    assert not breaks(replay(load(prices=ANTHROPIC_PRICES, **config).session("s"), work(60)))
+
+
+def test_a_cache_that_has_expired_is_a_free_moment(load, monkeypatch):
+    session, history = load().session("s", model="claude-sonnet-4-5"), work(16)
+    assert not breaks(replay(session, history))
+    later = time.time() + 2 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert "Archived as" in session.prepare([*history, user()])[2]["content"]
+
+
+def test_ageing_spares_a_summary_when_it_frees_enough(load):
+    asked = []
+    host = load(prices=ANTHROPIC_PRICES | {"cacheRead": 0})
+    assert breaks(
+        replay(host.session("s", context_window=64_000, summarize=asked.append), work(60))
+    )
+    assert not asked
+
+
+def test_reads_stay_while_the_agent_is_still_studying(load):
+    history = [user(), *(each for n in range(40) for each in read(f"r{n}", n, source(n)))]
+    requests = replay(load(prices=ANTHROPIC_PRICES | {"cacheRead": 1.25}).session("s"), history)
+    assert breaks(requests)[0] == 15
+
+
+def test_signed_reasoning_waits_for_a_user_turn_and_then_goes(load):
+    history = work(80)
+    for message in history[1::2]:
+        message["thinking_blocks"] = [{"type": "thinking", "signature": "x"}]
+    session = load(prices=ANTHROPIC_PRICES).session("s")
+    assert not breaks(replay(session, history))
+    request = session.prepare([*history, {"role": "assistant", "content": "Done."}, user()])
+    assert "Archived as" in request[2]["content"]
+    assert not any("thinking_blocks" in message for message in request[3:])
+
+
+def test_instructions_and_failed_calls_stay(load):
+    answer = "User has answered your questions: " + prose(1, 2000)
+    failed = exchange("f", "Error: string not found", "edit", old_string=prose(2, 900))
+    history = [user(), *exchange("q", answer), *failed, *work(60)[1:]]
+    requests = replay(load(prices=ANTHROPIC_PRICES).session("s"), history)
+    assert breaks(requests) and requests[-1][:5] == history[:5]
+
+
+def test_a_file_read_again_shows_what_differs(load):
+    lines = source(1, 200)
+    edited = [*lines[:60], "    order.cancel()", *lines[60:]]
+    history = [user(), *read("a", "orders", lines), *read("b", "orders", edited)]
+    shown = load().session("s").prepare(history)[-1]["content"]
+    assert "    61\t    order.cancel()" in shown and "result of read src/orders.py" in shown
+    assert len(shown) < len(numbered(edited)) / 8
+    assert expand(shown, numbered(edited)) == numbered(edited)
+
+
+def test_a_test_run_again_shows_what_differs(load):
+    def run(call_id, verdict):
+        failures = [f"E   AssertionError: {text}" for text in prose(3, 3000).split("\n")]
+        passes = [f"tests/test_a.py::test_{n} PASSED" for n in range(300)]
+        return exchange(call_id, "\n".join([*passes, *failures, verdict]), command="pytest -v")
+
+    history = [user(), *run("a", "9 failed in 1.1s"), *run("b", "9 failed in 2.2s")]
+    request = load().session("s").prepare(history)
+    first, last = map(int, POINTER.search(request[4]["content"]).groups())
+    assert (
+        "2.2s" in request[4]["content"]
+        and len(request[4]["content"]) < len(request[2]["content"]) / 2
+    )
+    assert "\n".join(history[4]["content"].split("\n")[first - 1 : last]) in request[2]["content"]
+
+
+def test_numbers_that_are_data_are_not_taken_for_line_numbers(load):
+    def table(call_id, scale):
+        rows = [f"{n * scale}\t{line}" for n, line in enumerate(source(1))]
+        return exchange(call_id, "\n".join(rows), "read", file_path="counts.md")
+
+    history = [user(), *table("a", 3), *table("b", 7)]
+    assert load().session("s").prepare(history) == history
+
+
+def expand(shown, original):
+    lines = original.split("\n")
+    body = shown.rpartition("\n\n[SPILL_ID")[0]
+    return POINTER.sub(lambda gap: "\n".join(lines[int(gap[1]) - 1 : int(gap[2])]), body)
+
+
+def wander(seed, steps):
+    """An agent that reads, rereads, edits and rewrites a few files."""
+    chance, history = random.Random(seed), [user()]
+    files = {name: source(name, 60) for name in range(6)}
+    for step in range(steps):
+        lines, move = files[name := chance.randrange(6)], chance.random()
+        if move < 0.6:
+            history += read(f"c{step}", name, lines)
+        elif move < 0.85:
+            at, new = chance.randrange(50), source(f"new{step}", 4)
+            change = {"old_string": "\n".join(lines[at : at + 3]), "new_string": "\n".join(new)}
+            history += exchange(f"c{step}", "", "edit", "Editing.", **change)
+            lines[at : at + 3] = new
+        else:
+            files[name] = source(f"whole{step}", 60)
+            history += exchange(
+                f"c{step}", "Written.", "write", "Writing.", content="\n".join(files[name])
+            )
+    return history
+
+
+@settings(max_examples=10)
+@given(
+    seed=st.integers(0, 999),
+    window=st.sampled_from([None, 12_000]),
+    summary=st.booleans(),
+    feeds_back=st.booleans(),
+)
+def test_no_pointer_dangles_and_all_that_is_removed_comes_back(
+    tmp_path_factory, seed, window, summary, feeds_back
+):
+    patch = [
+        {"id": "dsh-token-optimizer", "config": {"prices": ANTHROPIC_PRICES | {"cacheRead": 0.4}}}
+    ]
+    host, history = Host.load([patch], tmp_path_factory.mktemp("home")), wander(seed, 60)
+    options = {
+        "context_window": window,
+        "summarize": (lambda messages: "Notes.") if summary else None,
+    }
+    session, request = host.session("s", **options), history[:1]
+    originals = {each["tool_call_id"]: each["content"] for each in history[2::2]}
+    for end in range(3, len(history) + 1, 2):
+        request = session.prepare(request + history[end - 2 : end] if feeds_back else history[:end])
+        if end % 5 == 0:
+            assert session.prepare(request) == request == session.prepare(history[:end])
+        for at, message in enumerate(request):
+            for gap in POINTER.finditer(message["content"] if message["role"] == "tool" else ""):
+                earlier = json.dumps(request[:at])
+                hidden = originals[message["tool_call_id"]].split("\n")[
+                    int(gap[1]) - 1 : int(gap[2])
+                ]
+                assert all(line.partition("\t")[2] in earlier for line in hidden)
+    host.close()
+    assert Host.load([patch], host.home).session("s", **options).prepare(history) == request
+    assert session.projection()["cuts"] + session.projection()["compactionCount"] > 0
+    shown = json.dumps(request)
+    for text in [
+        *originals.values(),
+        *(m["tool_calls"][0]["function"]["arguments"] for m in history[1::2]),
+    ]:
+        if json.dumps(text) not in shown and not window:
+            assert spill_id(text)[:19] in shown
+            assert read_back(session, spill_id(text)[:19]) == text
