@@ -93,6 +93,12 @@ def test_a_message_under_a_bare_location_is_part_of_its_diagnostic():
     assert_keeps(lines(block, 60, at30=odd), odd, "balin.f90:0:5: [+58 similar]")
 
 
+def test_a_location_under_its_message_is_part_of_its_diagnostic():
+    block = "[WARNING] Duplicate key\n\n    {noun}.js:{i}:2:\n      {i} │ id\n"
+    odd = "[ERROR] Could not resolve\n\n    pay.js:3:7:\n      3 │ import x\n"
+    assert_keeps(lines(block, 60, at30=odd), odd)
+
+
 def test_notes_inside_a_library_go_even_if_they_say_failed():
     note = "/usr/include/c++/ostream:{i}:7: note: deducing {noun} failed\n  {i} | put({noun})"
     assert_keeps("a.cpp:7:1: error: no match\n" + lines(note, 48) + "stop\nexit 1\n", "a.cpp:7:1")

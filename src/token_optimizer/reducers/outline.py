@@ -22,7 +22,7 @@ _DIAGNOSTIC = re.compile(
     re.VERBOSE,
 )
 _SEVERITY = re.compile(r"\s*+(?:[×✖!⚠] |(?:Fatal )?(?:Error|Warning)\b|[A-Z]+\d+:? )")
-_POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[|,-\[) ?\S+:\d")
+_POINTER = re.compile(r"\s*+(?:-->|┌─|╭─\[|,-\[) ?\S+:\d|\s++\S+:\d+:\d+:$")
 _QUOTED_SOURCE = re.compile(r"\s*+\d+ *[|│+-]|\s*+[|│=] |(?:help|note|hint)\b|\.\.\.$")
 _UNDERLINE = re.compile(r"[\s|]*[~^]")
 _GO_FILE = re.compile(r"\s++\S+\.go:\d")
@@ -88,15 +88,16 @@ class Outline:
 
     def heading(self, row: int) -> list[int]:
         """The rows that give a diagnostic's message and location."""
-        return [row, row + 1 if self._is_placed_below(row) else self._said.get(row, row)]
+        return [row, self._place_row(row) or self._said.get(row, row)]
 
-    def _is_placed_below(self, row: int) -> bool:
-        """Whether the next row is the location of this row's message."""
-        if row + 1 == len(self.bare) or self.indents[row + 1] <= self.indents[row]:
-            return False
-        below = self.bare[row + 1].lstrip()
-        unplaced = self.bare[row].lstrip().startswith(("warning", "error"))
-        return bool(_POINTER.match(below) or (unplaced and signs.LOCATION.match(below)))
+    def _place_row(self, head: int) -> int:
+        """The indented row that locates a message from below, or 0."""
+        row = head + 1 + (self.kinds[head + 1 : head + 2] == [Kind.FILLER])
+        if row >= len(self.bare) or self.indents[row] <= self.indents[head]:
+            return 0
+        unplaced = self.bare[head].lstrip().startswith(("warning", "error"))
+        located = unplaced and signs.LOCATION.match(self.bare[row].lstrip())
+        return row if located or _POINTER.match(self.bare[row]) else 0
 
     def _message_row(self, head: int) -> int:
         """Where a diagnostic that opens with a bare location or a banner says what is wrong."""
@@ -107,7 +108,7 @@ class Outline:
                 if _SEVERITY.match(self.bare[row]):
                     self._said[head] = row
                     return row
-        return head + self._is_placed_below(head)
+        return self._place_row(head) or head
 
     def in_library(self, row: int) -> bool:
         """Whether a diagnostic is located in a library."""
@@ -148,12 +149,13 @@ class Outline:
         """The rows under each diagnostic and frame, which become `BODY`."""
         kinds, bodies = self.kinds, {}
         for row in range(1, len(kinds)):
-            if self.indents[row] and kinds[row - 1] is Kind.TEXT:
+            above = row - 1 - (row > 1 and kinds[row - 1] is Kind.FILLER)
+            if self.indents[row] and kinds[above] is Kind.TEXT:
                 if _POINTER.match(self.bare[row]):
-                    kinds[row - 1] = Kind.DIAGNOSTIC
+                    kinds[above] = Kind.DIAGNOSTIC
                 elif kinds[row] is Kind.FRAME and _GO_FILE.match(self.bare[row]):
                     # Go names the function on one line and its file on the next.
-                    kinds[row - 1], kinds[row] = Kind.FRAME, Kind.TEXT
+                    kinds[above], kinds[row] = Kind.FRAME, Kind.TEXT
         for row, kind in enumerate(kinds):
             if kind is Kind.DIAGNOSTIC or kind is Kind.FRAME:
                 end, last = row + 1, self._message_row(row) if kind is Kind.DIAGNOSTIC else row

@@ -53,8 +53,8 @@ LIBRARY = re.compile(
     r"site-packages|dist-packages|node_modules|node:|/usr/(?:local/)?(?:lib|include|share|go)"
     r"|/lib/(?:python|ruby)|<frozen |/gems/|/vendor/|/rustc/|\.cargo/registry|/pkg/mod/|sysdeps/"
     r"|libc\.so|[ <](?:std|core|alloc)::"
-    r"|at (?:java|javax|jdk|sun|kotlin|scala|System|Microsoft"
-    r"|org\.(?:junit|apache|springframework|gradle|hibernate|eclipse))\."
+    r"|at (?:java|javax|jdk|sun|kotlin|scala|System|Microsoft|io\.netty|com\.(?:google|fasterxml)"
+    r"|org\.(?:junit|testng|mockito|apache|codehaus|springframework|gradle|hibernate|eclipse))\."
 )
 GENERATED = re.compile(
     r"(?:\.lock|[-.]lock\.(?:json|ya?ml)|shrinkwrap\.json|go\.sum|\.min\.(?:js|css)|\.(?:js|css)\.map"
