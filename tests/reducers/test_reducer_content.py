@@ -121,6 +121,12 @@ def test_a_failure_keeps_the_title_of_its_section_and_other_titles_go():
     assert NOUNS[5] not in assert_keeps(text, "t/pay.t", "not ok 5")
 
 
+def test_a_rare_finding_keeps_the_name_of_its_file():
+    usual = "{noun}.html\n" + "H005 Tag should have a lang attribute\n" * 20
+    text = lines(usual, 24, at9=usual.format(noun="pay") + "H9 Orphan")
+    assert_keeps(text + "\n478 errors\n", "pay.html", "H9 Orphan")
+
+
 def test_an_exit_status_at_the_top_outlasts_a_budget():
     text = "Chunk 1\nProcess exited with code 3\n" + lines("{noun} failed at {i}", 300)
     assert "exited with code 3" in shown(text, budget=200)

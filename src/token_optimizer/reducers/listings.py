@@ -102,7 +102,9 @@ def _entries(text: str) -> Iterator[_Entry]:
             yield _Entry("", row, "", start, end)
         elif found := _LONG.fullmatch(row):
             if found[3] not in {".", ".."}:
-                name, size = (found[3] + "/", "") if found[1] == "d" else (found[3], found[2])
+                name, size = (
+                    (found[3].rstrip("/") + "/", "") if found[1] == "d" else (found[3], found[2])
+                )
                 folder = name[: name.partition(" -> ")[0].rstrip("/").rfind("/") + 1]
                 yield _Entry(folder or heading or "./", name[len(folder) :], size, start, end)
         elif found := _PATH.fullmatch(row):

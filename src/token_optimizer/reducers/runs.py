@@ -14,7 +14,7 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.ranking import FAILURE_ROWS, MANY_FAILURES, Ranking, telling_failures
 from token_optimizer.reducers.templates import Family, families
 
-_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES = 5, 80, 300
+_FEW_LINES, _MOST_NAMES, _MOST_ENTRIES, _TITLE_WORDS = 5, 80, 300, 3
 # A changed file, a commit or a directory entry: one cannot stand for another.
 _LISTED = re.compile(
     r"\s*+(?:(?:modified|deleted|renamed|new file|both \w+): |[MADRU?]{1,2}\d*\s+\S+$"
@@ -169,19 +169,24 @@ def _keep_ends(ranking: Ranking) -> None:
 
 
 def _keep_sections(ranking: Ranking) -> None:
-    """A failure keeps the row before it, and its title: the last of a series of distinct rows."""
+    """Keep the title of a failure's section: the last before it of a series of distinct rows.
+
+    Short titles, such as files' names, stay for any finding, or it would seem to be the last one's.
+    """
     outline = ranking.outline
-    failures = [row for row, rank in enumerate(ranking.ranks) if rank is Rank.FAILURE]
+    findings = [row for row, rank in enumerate(ranking.ranks) if Rank.CONTEXT < rank < Rank.SUMMARY]
+    failures = [row for row in findings if ranking.ranks[row] is Rank.FAILURE]
     for row in failures:
         above = [r for r in (row - 1, row - 2) if r >= 0 and outline.kinds[r] is not Kind.FILLER]
         ranking.keep([r for r in above[:1] if outline.kinds[r] is Kind.TEXT], Rank.CONTEXT)
-    for family in dict.fromkeys(ranking.families.values()) if failures else ():
+    for family in dict.fromkeys(ranking.families.values()):
         rows = family.rows
         if len(rows) <= _FEW_LINES or outline.indents[rows[0]] or not _is_scattered(rows):
             continue
-        if outliers.names_things([outline.texts[row] for row in rows]):
+        below = findings if len(family.template) <= _TITLE_WORDS else failures
+        if below and outliers.names_things([outline.texts[row] for row in rows]):
             longest = max(b - a for a, b in pairwise(rows))
-            for row in failures:
+            for row in below:
                 if (i := bisect(rows, row)) and row - rows[i - 1] < longest:
                     ranking.keep([rows[i - 1]], Rank.CONTEXT)
 
