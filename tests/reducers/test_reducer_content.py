@@ -127,9 +127,14 @@ def test_a_rare_finding_keeps_the_name_of_its_file():
     assert_keeps(text + "\n478 errors\n", "pay.html", "H9 Orphan")
 
 
-def test_an_exit_status_at_the_top_outlasts_a_budget():
-    text = "Chunk 1\nProcess exited with code 3\n" + lines("{noun} failed at {i}", 300)
-    assert "exited with code 3" in shown(text, budget=200)
+@pytest.mark.parametrize("layout", ["Chunk 1\nProcess exited with code 3\n{}", "{}[exit code: 3]"])
+def test_an_exit_status_outlasts_a_budget(layout):
+    result = shown(layout.format(lines("{noun} failed at {i}", 300)), budget=200)
+    assert "with code 3" in result or result.endswith("[exit code: 3]")
+
+
+def test_a_hosts_note_in_brackets_is_not_taken_for_a_prefix():
+    assert_keeps(lines("tick {i}", 200, at90="[Connection reset]"), "[Connection reset]")
 
 
 def test_a_trace_keeps_every_cause_and_the_projects_frames():

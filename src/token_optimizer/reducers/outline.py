@@ -11,8 +11,8 @@ from token_optimizer.reducers.gaps import Rank
 
 # What a runner, a container or a clock puts before each line of another program.
 _PREFIX = re.compile(
-    r"==\d+==(?: |$)|\[[A-Za-z][\w:. -]{0,30}\](?: |$)|[A-Z]{4,20}> |[a-z][\w.-]{0,40} +\| "
-    r"|[\d-]{10}T[\d:.]+Z |#\d+ \d+\.\d+ "
+    r"==\d+==(?: |$)|\[[A-Za-z][\w:. -]{0,30}\] |\[[A-Z]+\]$|[A-Z]{4,20}> "
+    r"|[a-z][\w.-]{0,40} +\| |[\d-]{10}T[\d:.]+Z |#\d+ \d+\.\d+ "
 )
 _DIAGNOSTIC = re.compile(
     rf"""\s*+(?:(?:[ew]:\ )?{signs.LOCATION.pattern}(?::$|:?\s+(?=\S))

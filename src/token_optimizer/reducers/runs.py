@@ -164,8 +164,9 @@ def _keep_ends(ranking: Ranking) -> None:
     said = [row for row, kind in enumerate(kinds) if kind is not Kind.FILLER]
     tallies = [r for r in said[-8:] if kinds[r] is not Kind.PASSED and signs.TALLY.search(texts[r])]
     ranking.keep(said[:1], Rank.PLAIN)
-    statuses = [row for row in said[:5] if signs.STATUS.match(texts[row])]
-    ranking.keep([*statuses, *tallies, *said[-2:]], Rank.SUMMARY)
+    statuses = [row for row in (*said[:5], *said[-1:]) if signs.STATUS.match(texts[row])]
+    last = [row for row in said[-3:] if row not in statuses][-2:]
+    ranking.keep([*statuses, *tallies, *last], Rank.SUMMARY)
 
 
 def _keep_sections(ranking: Ranking) -> None:
@@ -174,7 +175,7 @@ def _keep_sections(ranking: Ranking) -> None:
     Short titles, such as files' names, stay for any finding, or it would seem to be the last one's.
     """
     outline = ranking.outline
-    findings = [row for row, rank in enumerate(ranking.ranks) if Rank.CONTEXT < rank < Rank.SUMMARY]
+    findings = [row for row, rank in enumerate(ranking.ranks) if rank > Rank.CONTEXT]
     failures = [row for row in findings if ranking.ranks[row] is Rank.FAILURE]
     for row in failures:
         above = [r for r in (row - 1, row - 2) if r >= 0 and outline.kinds[r] is not Kind.FILLER]
