@@ -54,5 +54,5 @@ if __name__ == "__main__":
         report(f"single, {profile}", 1, 2_700_000, 1_050_000, profile=profile)
     for profile in ("lean", "classic"):
         report(f"segmented, {profile}", 4, 170_000, 256_000, profile=profile)
-    for window in (256_000, 160_000):
+    for window in (256_000, 140_000):
         report(f"segmented, engine only, window {window:,}", 4, 170_000, window, NO_RESULT_POLICY)

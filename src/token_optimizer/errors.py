@@ -22,7 +22,7 @@ class LogError(TokenOptimizerError):
 class CompactionError(TokenOptimizerError):
     """A manual compaction changed nothing.
 
-    `kind` is `unavailable`, `busy`, `summary`, `changed` or `persistence`.
+    `kind` is `unavailable`, `busy`, `summary` or `persistence`.
     """
 
     def __init__(self, kind: str, message: str) -> None:

@@ -95,8 +95,8 @@ def agent_compact(step: Step) -> Plan | None:
 
 
 @hookspec(firstresult=True)
-def archive_save(agent: Agent, text: str) -> str | None:
-    """Store `text` durably and return its id, or raise."""
+def archive_save(agent: Agent, texts: Sequence[str]) -> list[str] | None:
+    """Store all of `texts` durably and return their ids, or raise."""
 
 
 @hookspec(firstresult=True)

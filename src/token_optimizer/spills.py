@@ -31,17 +31,17 @@ def folder(root: Path, session: str) -> Path:
 
 def write_lineage(root: Path, session: str, parent: str | None) -> None:
     record = json.dumps({"parentSessionId": parent}, ensure_ascii=False, separators=(",", ":"))
-    if not write_once(folder(root, session) / "lineage.json", encode(record)):
+    if not write_once(folder(root, session), {"lineage.json": encode(record)}):
         raise ArchiveError("the archive records another parent for this session")
 
 
-def save(root: Path, session: str, parent: str | None, text: str) -> str:
-    data = encode(text)
-    digest = hashlib.sha256(data).hexdigest()
+def save(root: Path, session: str, parent: str | None, texts: Iterable[str]) -> list[str]:
+    named = [(hashlib.sha256(data).hexdigest(), data) for data in map(encode, texts)]
     write_lineage(root, session, parent)
-    if not write_once(folder(root, session) / "artifacts" / f"{digest}.txt", data):
+    files = {f"{digest}.txt": data for digest, data in named}
+    if not write_once(folder(root, session) / "artifacts", files):
         raise ArchiveError("the archive holds different content under this SPILL_ID")
-    return f"sha256:{digest}"
+    return [f"sha256:{digest}" for digest, _ in named]
 
 
 def lineage(root: Path, session: str, parent: str | None) -> Iterator[Path]:

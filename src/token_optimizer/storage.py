@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
+
+_OPEN_AT_ONCE, _SYNCED_AT_ONCE = 64, 6
 
 
 def make_private_folder(path: Path) -> None:
@@ -20,26 +23,58 @@ def open_private(path: Path, mode: str) -> IO[Any]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_once(path: Path, data: bytes) -> bool:
-    """Durably create `path` unless it exists. Returns whether it now holds `data`."""
-    with suppress(FileNotFoundError):
-        return path.read_bytes() == data
-    make_private_folder(path.parent)
-    temporary = path.with_name(f".{os.urandom(8).hex()}.tmp")
+def write_once(folder: Path, files: Mapping[str, bytes]) -> bool:
+    """Durably create the files that do not exist. Returns whether all now hold their data."""
+    new = []
+    for name, data in files.items():
+        if not (path := folder / name).exists():
+            new.append((path, data))
+        elif path.read_bytes() != data:
+            return False
+    if not new:
+        return True
+    make_private_folder(folder)
+    groups = (new[at : at + _OPEN_AT_ONCE] for at in range(0, len(new), _OPEN_AT_ONCE))
+    intact = all(map(_create, groups))
+    _sync_folder(folder)
+    return intact
+
+
+def _create(files: Sequence[tuple[Path, bytes]]) -> bool:
+    """Write them all before syncing any, so that the file system can commit them together."""
+    prefix = os.urandom(8).hex()
+    temporaries = [path.with_name(f".{prefix}-{at}.tmp") for at, (path, _) in enumerate(files)]
     try:
-        with open_private(temporary, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        try:
-            os.link(temporary, path)
-        except OSError:
-            if path.exists():
-                return path.read_bytes() == data
-            temporary.replace(path)  # The file system has no hard links.
+        with ExitStack() as stack:
+            opened = [stack.enter_context(open_private(path, "xb")) for path in temporaries]
+            for file, (_, data) in zip(opened, files, strict=True):
+                file.write(data)
+                file.flush()
+            _sync([file.fileno() for file in opened])
+        return all(_publish(each, *file) for each, file in zip(temporaries, files, strict=True))
     finally:
-        temporary.unlink(missing_ok=True)
-    _sync_folder(path.parent)
+        for temporary in temporaries:
+            temporary.unlink(missing_ok=True)
+
+
+def _sync(descriptors: Sequence[int]) -> None:
+    if len(descriptors) < _SYNCED_AT_ONCE:
+        for descriptor in descriptors:
+            os.fsync(descriptor)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_SYNCED_AT_ONCE) as pool:
+        list(pool.map(os.fsync, descriptors))
+
+
+def _publish(temporary: Path, path: Path, data: bytes) -> bool:
+    try:
+        os.link(temporary, path)
+    except OSError:
+        if path.exists():
+            return path.read_bytes() == data
+        temporary.replace(path)  # The file system has no hard links.
     return True
 
 

@@ -77,7 +77,7 @@ def test_lineage_has_a_limit_and_distinct_errors(root):
     def find(session):
         return spills.find(spills.lineage(root, session, None), SPILL)
 
-    spills.save(root, "0", None, TEXT)
+    spills.save(root, "0", None, [TEXT])
     for number in range(1, 65):
         spills.write_lineage(root, str(number), str(number - 1))
     assert find("63").exists()
@@ -116,7 +116,7 @@ def test_processes_may_save_one_id_at_once(root):
     script = (
         "import sys; from pathlib import Path; from token_optimizer import spills\n"
         "print(flush=True); sys.stdin.read()\n"
-        "for n in range(20): spills.save(Path(sys.argv[1]), 's', None, str(n) * 99999)"
+        "for n in range(20): spills.save(Path(sys.argv[1]), 's', None, [str(n) * 99999])"
     )
     command = [sys.executable, "-c", script, str(root)]
     savers = [subprocess.Popen(command, stdin=-1, stdout=-1) for _ in range(4)]

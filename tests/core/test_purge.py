@@ -61,7 +61,7 @@ def test_all_takes_other_hosts_archives_and_a_corrupt_log_but_nothing_else(use, 
     with load(profile="classic") as host:
         host.session("ours").prepare(history("ours"))
     root = home / "token-optimizer-spill"
-    spills.save(root, "typescript", None, "SECRET-OF-theirs")
+    spills.save(root, "typescript", None, ["SECRET-OF-theirs"])
     (bystander := root / "sessions" / "notes").mkdir()
     host.log.path.write_bytes(b"SECRET-OF-log" * 500)
     purge("--all")

@@ -135,9 +135,9 @@ class Leaky:
     failing = itertools.repeat(False)
 
     @hookimpl
-    def archive_save(self, text):
+    def archive_save(self, texts):
         if next(self.failing):
-            raise OSError(text)
+            raise OSError(*texts[:1])
 
     @hookimpl
     def spill_store_save(self, content):

@@ -212,8 +212,8 @@ def test_an_overflow_counts_as_capacity_pressure(start):
 
 class FullDisk:
     @hookimpl
-    def archive_save(self, text):
-        if text.startswith("c1w"):
+    def archive_save(self, texts):
+        if any(text.startswith("c1w") for text in texts):
             raise OSError(28, "full")
 
 

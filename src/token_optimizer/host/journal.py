@@ -33,7 +33,7 @@ class Journal:
         self.decisions = Decisions()
         self.figures: Figures = {}
         self.disturbed: set[str] = set()
-        """Nodes at which another process's decisions take effect. The conversation clears it."""
+        """Nodes where the decisions in force may differ from those that were followed."""
         self.unstored: set[str] = set()
         """Results that went out whole because the log was out of use."""
         self._created: float | None = None
@@ -98,16 +98,15 @@ class Journal:
         self._take(events)
         return events, not contested
 
-    def give_up(self) -> bool:
+    def give_up(self) -> None:
         """The log is out of use: results that wait stay whole, and everything else is dropped.
 
         They go on waiting, so that other processes leave them whole too once the log is back.
-        Returns whether one of them was about to be reduced.
         """
         results = [event for event in self._waiting if event.kind == RESULT]
         self._waiting = [replace(event, data=kept_whole(event.data)) for event in results]
         self.unstored.update(event.data["key"] for event in results)
-        return any("edit" in event.data for event in results)
+        self.disturbed.update(event.data["key"] for event in results if "edit" in event.data)
 
     def _create(self) -> list[Event]:
         inherited = self._log.events(self.header["parent"]) if self.header["fork"] else []

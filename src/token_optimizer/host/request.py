@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from token_optimizer.errors import TokenOptimizerError
+from token_optimizer.errors import LogError, TokenOptimizerError
 from token_optimizer.formats.usage import read_usage
 from token_optimizer.host import accounts
 from token_optimizer.host.decisions import CUT
@@ -16,7 +16,7 @@ from token_optimizer.host.state import State
 from token_optimizer.measure.tokens import Counter
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Node, Summary, SummaryRequest
-from token_optimizer.values.plans import Edit, Plan, Step, SummaryOrder
+from token_optimizer.values.plans import Edit, Limits, Plan, Step, SummaryOrder
 
 _MAX_PLANS = 32
 """For each hook and request, so that a plugin that never stops planning cannot hang the agent."""
@@ -33,6 +33,7 @@ class Request:
         self._state, self._agent, self._messages = state, agent, messages
         self._summarize = summarize
         self.applied: list[Plan] = []
+        self._limits: Limits | None = state.context.ask(agent, "agent_limits", agent=agent)
         system, tools = map(_as_text, state.preamble)
         offered = state.journal.header["tools"]
         counter = agent.counter
@@ -44,7 +45,6 @@ class Request:
     def follow(self) -> None:
         """Settle the form of every new result."""
         self._state.follow(self._agent, self._messages)
-        self._state.commit(self._agent)
         self.carry_out("agent_step")
 
     def carry_out(self, hook: str) -> None:
@@ -98,14 +98,15 @@ class Request:
             overhead=self._fixed + accounts.uncounted(agent),
             sent=sent,
             cached=cached,
-            limits=self._state.context.ask(agent, "agent_limits", agent=agent),
+            limits=self._limits,
             applied=tuple(self.applied),
             summarize=self._summary if self._summarize else None,
         )
 
     def _summary(self, order: SummaryOrder) -> Summary:
         assert self._summarize
-        self._state.flush(self._agent)  # The bracket's start is stored before the model is asked.
+        if not self._state.flush(self._agent):  # It stores the bracket's start.
+            raise LogError("no summary is asked for while it could not be stored")
         conversation = self._state.conversation
         messages = conversation.render(self._messages, order.end)
         messages = conversation.arrange([*messages, conversation.format.note(order.instruction)])

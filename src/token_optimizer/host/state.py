@@ -55,7 +55,8 @@ class State:
             raise LogError("other processes keep changing this session")
         except LogError as error:
             self.context.fail(agent, "session-log", error)
-            if self.journal.give_up():
+            self.journal.give_up()
+            if self._is_disturbed():
                 self.conversation.restart()
             outcome = otherwise()
             self.journal.give_up()
@@ -78,21 +79,25 @@ class State:
             raise _Overtaken
         self.check_undisturbed()
 
-    def flush(self, agent: Agent) -> None:
-        """Store events that decide nothing, if the log allows."""
+    def flush(self, agent: Agent) -> bool:
+        """Store what waits, outside `durably`'s own commits. Returns whether all of it counts."""
         try:
             self.announce(agent, self.journal.refresh())
-            events, _ = self.journal.commit(self.conversation.has_followed)
+            events, decided = self.journal.commit(self.conversation.has_followed)
         except LogError as error:
             self.context.fail(agent, "session-log", error)
             self.journal.give_up()
-        else:
-            self.announce(agent, events)
+            return False
+        self.announce(agent, events)
+        return decided
 
     def check_undisturbed(self) -> None:
-        disturbed, self.journal.disturbed = self.journal.disturbed, set()
-        if any(map(self.conversation.has_followed, disturbed)):
+        if self._is_disturbed():
             raise _Overtaken
+
+    def _is_disturbed(self) -> bool:
+        disturbed, self.journal.disturbed = self.journal.disturbed, set()
+        return any(map(self.conversation.has_followed, disturbed))
 
     def announce(self, agent: Agent, events: Sequence[Event]) -> None:
         for event in events:

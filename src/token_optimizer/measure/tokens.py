@@ -65,9 +65,15 @@ def load(vocabulary: Vocabulary) -> Counter:
         cause = error.strerror if isinstance(error, OSError) else error
         raise TokenizerError(f"cannot load the tokenizer {vocabulary.path}: {cause}") from error
 
-    def count(text: str) -> int:
+    def count_anew(text: str) -> int:
         pieces = (piece.encode(errors="replace").decode() for piece in _pieces(text))
         return sum(len(encoder.encode(piece, add_special_tokens=False)) for piece in pieces)
+
+    # The session, the profile and the log each ask about the same new text.
+    count_recent = lru_cache(maxsize=128)(count_anew)
+
+    def count(text: str) -> int:
+        return count_recent(text) if len(text) <= _PIECE_CHARS // 2 else count_anew(text)
 
     return Counter(count, exact=True, id=vocabulary.name, revision=revision)
 

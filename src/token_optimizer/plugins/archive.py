@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from pathlib import Path
 
 from token_optimizer import spills
@@ -28,8 +29,8 @@ class Archive:
         spills.write_lineage(_root(agent), agent.id, agent.parent)
 
     @hookimpl
-    def archive_save(self, agent: Agent, text: str) -> str:
-        return spills.save(_root(agent), agent.id, agent.parent, text)
+    def archive_save(self, agent: Agent, texts: Sequence[str]) -> list[str]:
+        return spills.save(_root(agent), agent.id, agent.parent, texts)
 
     @hookimpl
     def archive_load(self, agent: Agent, spill_id: str) -> Artifact:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-_WORD = re.compile(r"[\w-]{2,80}\.[a-z]{1,4}\b(?![(.])|\w{6,80}", re.ASCII)
+_IN_WORDS = f"{string.ascii_letters}{string.digits}_.-".encode()
+_ONLY_WORDS = bytes(byte if byte in _IN_WORDS else ord(" ") for byte in range(256))
 _NAME = re.compile(
-    r"[\w-]+\.(?:py|go|rs|rb|[cm]?[jt]sx?|md|json|toml|ya?ml|[ch](?:pp)?|cs|java|kt|php|sh|sql|txt)"
-    r"|_*[^\W_]+_\w+|\w*[a-z][A-Z]\w+|(?=.*\d)(?=.*[a-f])(?:[0-9a-f]{7,12}|[0-9a-f]{40})"
+    r"""\b(?:
+        [\w-]{2,80}+\.(?:py|go|rs|rb|[cm]?[jt]sx?|md|json|toml|ya?ml|[ch](?:pp)?|cs|java|kt|php|sh
+            |sql|txt)\b
+      | (?=\w{6,80}+\b)(?:_*+[^\W_]++_\w++ | \w*?[a-z][A-Z]\w++)        # snake_case, camelCase
+      | (?=[a-f]*+\d)(?=\d*+[a-f])(?:[0-9a-f]{40}|[0-9a-f]{7,12})\b   # a commit
+    )""",
+    re.ASCII | re.VERBOSE,
 )
-_PATH_LINE = re.compile(r"^ *([\w.@~:-]*(?:[/\\][\w.@-]+)+)\r?$", re.MULTILINE)
+_PATH_LINE = re.compile(r"[\w.@~:-]*+(?:[/\\][\w.@-]++)++")
 _SCANNED_CHARS = 200_000
 _TELLING_CHARS = 12
 """A shorter line, such as a brace, says nothing alone, and stays or goes with the line before."""
@@ -32,13 +39,16 @@ def mentioning(mentions: Sequence[str]) -> str:
 
 def names(text: str) -> list[str]:
     """The file names, identifiers and commit hashes in `text`, the most frequent first."""
-    words = Counter(_WORD.findall(text, 0, _SCANNED_CHARS))
-    return [word for word, _ in words.most_common() if _NAME.fullmatch(word)]
+    # Splitting bytes, then searching each distinct word once, is three times as fast as one search.
+    words = Counter(text[:_SCANNED_CHARS].encode("ascii", "replace").translate(_ONLY_WORDS).split())
+    distinct = b" ".join([word for word, _ in words.most_common() if len(word) > 4]).decode()
+    return list(dict.fromkeys(_NAME.findall(distinct)))
 
 
 def paths(text: str) -> list[str]:
     """The lines that are one path each, as in a listing."""
-    return _PATH_LINE.findall(text, 0, _SCANNED_CHARS)
+    lines = map(str.strip, text[:_SCANNED_CHARS].split("\n"))
+    return [line for line in lines if " " not in line and _PATH_LINE.fullmatch(line)]
 
 
 def telling(lines: Iterable[str]) -> set[str]:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, islice, pairwise
 from typing import NamedTuple
 
 _NUMBERED = re.compile(r" *(\d{1,9})(?:→|\t|[:|] ?)")
 _GRAM = 4
 _LEAST_LINES, _LEAST_CHARS = 6, 200
 _COPIES_TRIED = 4
+_MOST_LINES = 2**32
 _SIGNPOST_LINES = 50
 """Where the copy is numbered differently, a line in this many stays, to give the new numbers."""
 
@@ -30,8 +30,8 @@ class Copy:
     def of(cls, key: str, label: str, lines: Sequence[str]) -> Copy:
         return cls(key, label, lines, without_numbers(lines))
 
-    def grams(self, step: int = 1) -> Iterator[tuple[str, ...]]:
-        return zip(*(self.bare[offset::step] for offset in range(_GRAM)), strict=False)
+    def grams(self, step: int = 1) -> Iterator[int]:
+        return map(hash, zip(*(self.bare[at::step] for at in range(_GRAM)), strict=False))
 
 
 class Run(NamedTuple):
@@ -46,11 +46,24 @@ class Index:
     _STEP = _LEAST_LINES - _GRAM + 1
 
     def __init__(self) -> None:
-        self._places: defaultdict[tuple[str, ...], list[tuple[Copy, int]]] = defaultdict(list)
+        # Integers only: tuples by the hundred thousand keep the garbage collector busy.
+        self._copies: list[Copy] = []
+        self._places: dict[int, int] = {}
+        self._earlier: dict[int, int] = {}
 
     def add(self, copy: Copy) -> None:
-        for number, gram in enumerate(copy.grams(self._STEP)):
-            self._places[gram].append((copy, number * self._STEP))
+        first = len(self._copies) * _MOST_LINES
+        self._copies.append(copy)
+        for place, gram in zip(count(first, self._STEP), copy.grams(self._STEP)):
+            if gram in self._places:
+                self._earlier[place] = self._places[gram]
+            self._places[gram] = place
+
+    def _newest(self, gram: int) -> Iterator[tuple[Copy, int]]:
+        place = self._places.get(gram)
+        while place is not None:
+            yield self._copies[place // _MOST_LINES], place % _MOST_LINES
+            place = self._earlier.get(place)
 
     def runs(self, new: Copy) -> Iterator[Run]:
         """Long runs of `new`, in order, each the longest that one copy has at that place."""
@@ -58,7 +71,9 @@ class Index:
         for at, gram in enumerate(new.grams()):
             if at < tried or gram not in self._places:
                 continue
-            found = (_grow(new, at, done, *each) for each in self._places[gram][-_COPIES_TRIED:])
+            found = (
+                _grow(new, at, done, *each) for each in islice(self._newest(gram), _COPIES_TRIED)
+            )
             run = max(found, key=lambda run: (run.end - run.start, not run.renumbered))
             tried = run.end - _GRAM + 1
             hidden = new.lines[run.start + 1 : run.end - 1]
@@ -114,7 +129,7 @@ def without_numbers(lines: Sequence[str]) -> Sequence[str]:
 
 def _grow(new: Copy, at: int, floor: int, copy: Copy, place: int) -> Run:
     ours, theirs, shift = new.bare, copy.bare, place - at
-    start, end = at, at + _GRAM
+    start = end = at
     while start > max(floor, -shift) and ours[start - 1] == theirs[start - 1 + shift]:
         start -= 1
     stop = min(len(ours), len(theirs) - shift)

@@ -58,9 +58,10 @@ class _MemoryArchive:
         self.texts: dict[str, str] = {}
 
     @hookimpl
-    def archive_save(self, text: str) -> str:
-        self.texts[name := spill_id(text)] = text
-        return name
+    def archive_save(self, texts: list[str]) -> list[str]:
+        names = list(map(spill_id, texts))
+        self.texts.update(zip(names, texts, strict=True))
+        return names
 
     @hookimpl
     def archive_load(self, spill_id: str) -> Artifact:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from token_optimizer.measure.prices import Prices, prices_for
 from token_optimizer.measure.tokens import Counter, counter_for
@@ -30,7 +31,7 @@ class Agent:
         settings = self.settings
         return counter_for(self.provider, self.model, settings["tokenizer"], settings.home)
 
-    @property
+    @cached_property
     def prices(self) -> Prices:
         return prices_for(self.provider, self.model, self.settings["prices"])
 

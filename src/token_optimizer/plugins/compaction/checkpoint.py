@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from token_optimizer.reducers.classic import clip
 from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Node
+from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit
+
+Archive = Callable[[Sequence[str]], list[str]]
 
 FORM = "checkpoint"
 OPEN, CLOSE = "<compacted-summary>", "</compacted-summary>"
@@ -30,10 +32,10 @@ class Checkpoint:
     left_out: int
 
     @classmethod
-    def of(
-        cls, agent: Agent, nodes: Sequence[Node], budget: int, archive: Callable[[str], str]
-    ) -> Checkpoint:
-        spill = archive("\n\n".join(_transcript(node, archive) for node in nodes))
+    def of(cls, agent: Agent, nodes: Sequence[Node], budget: int, archive: Archive) -> Checkpoint:
+        results = [node.text for node in nodes if node.role == "tool" and not node.spill]
+        attachments = [media.data for node in nodes for media in node.media]
+        spill, *_ = archive(["\n\n".join(map(_transcript, nodes)), *results, *attachments])
         return cls(tuple(node.key for node in nodes), spill, *_carried(agent, nodes, budget))
 
     def edit(self, summary: str) -> Edit:
@@ -56,12 +58,12 @@ def instructs(agent: Agent, result: Node) -> bool:
     return agent.settings.keeps(result.tool) or is_instruction(result.text)
 
 
-def _transcript(node: Node, archive: Callable[[str], str]) -> str:
+def _transcript(node: Node) -> str:
     heading: str = node.role
     if node.role == "tool":
-        heading = f"result of {node.tool or 'a tool'}, whole as {node.spill or archive(node.text)}"
+        heading = f"result of {node.tool or 'a tool'}, whole as {node.spill or spill_id(node.text)}"
     lines = [f"## {heading}", node.reasoning and f"[reasoning]\n{node.reasoning}", node.text]
-    lines += [f"[{media.kind} attachment: {archive(media.data)}]" for media in node.media]
+    lines += [f"[{media.kind} attachment: {spill_id(media.data)}]" for media in node.media]
     lines += [f"[call {call.name}] {call.arguments}" for call in node.calls]
     return "\n".join(filter(None, lines))
 

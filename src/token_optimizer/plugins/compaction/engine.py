@@ -112,7 +112,7 @@ class _Job:
         self, context: Context, step: Step, own: Mapping[str, Any], retain: int, goal: int = 0
     ) -> None:
         self._context, self._step = context, step
-        self._archive = partial(context.archive, step.agent)
+        self._archive = partial(context.archive_all, step.agent)
         self.policy = policy_for(step.agent, own)
         self.goal = goal or (step.limits.threshold if step.limits else 4 * _MOST_WORDS)
         self.old = Range.before_tail(step.surface, retain)

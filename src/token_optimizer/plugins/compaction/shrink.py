@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from token_optimizer.plugins.compaction.checkpoint import Checkpoint, instructs, summary_in
+from token_optimizer.plugins.compaction.checkpoint import Archive, Checkpoint, instructs, summary_in
 from token_optimizer.plugins.compaction.policy import Range
 from token_optimizer.reducers import placeholders
 from token_optimizer.reducers.marker import mark
-from token_optimizer.values.messages import Node
+from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit, Plan, Step
 
 COMPONENTS = ("mask", "fold", "clip")
-Archive = Callable[[str], str]
 
 _OUTLINE = "No summary was written. The last steps before this point were:"
 _OUTLINE_LINE_CHARS = 200
@@ -31,7 +28,8 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     results = [node for node in results if node.tokens > 2 * cost and node.is_current]
     if sum(node.tokens - cost for node in results) < needed:
         return None
-    spills = [node.spill or archive(node.text) for node in results]
+    archive([node.text for node in results if not node.spill])
+    spills = [node.spill or spill_id(node.text) for node in results]
     edits = (
         Edit((node.key,), placeholders.for_result(spill, ()), "aged", spill)
         for node, spill in zip(results, spills, strict=True)
@@ -69,7 +67,7 @@ def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
 
 
 def _clipped(step: Step, node: Node, tokens: int, archive: Archive) -> Edit | None:
-    text, spill = node.text, archive(node.text)
+    text, spill = node.text, archive([node.text])[0]
     marker_tokens = step.agent.cost(mark("", spill, "large", 10**9) or "")
     half = max(0, len(text) * (tokens - marker_tokens) // node.tokens * 9 // 20)
     gap = f"[chars {half}-{len(text) - half} omitted]"

@@ -62,8 +62,7 @@ class _Listener:
         return None
 
     def _plan(self, step: Step, batch: _Batch, drafts: Sequence[Draft]) -> Plan:
-        for text in dict.fromkeys(text for draft in drafts for text in draft.originals):
-            self._context.archive(step.agent, text)
+        self._context.archive_all(step.agent, (text for each in drafts for text in each.originals))
         edits = [edit for draft in reversed(drafts) for edit in draft.edits]
         return Plan(
             COMPONENT, digests.gather(step.surface, edits), {"rewrittenTokens": batch.rewritten}

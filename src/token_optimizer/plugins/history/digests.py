@@ -92,8 +92,9 @@ class Digests:
 
     def _call(self, call: Call, results: list[Node], draft: Draft) -> Iterator[str]:
         lines = placeholders.excerpt(arguments.lasting_lines(call.parsed), self._seen)
-        self._seen.update(placeholders.names("\n".join(lines)))
+        shown = "\n".join(lines)
         names = placeholders.names("\n".join(each.text for each in arguments.fields(call.parsed)))
+        self._seen.update(name for name in names if name in shown)
         mentions = unseen(names, self._seen, int(_NAMES_SHARE * len(call.arguments)))
         mentions += [mention for result in results for mention in self._mentions(result)]
         subject = arguments.subject(call.parsed)
@@ -104,7 +105,7 @@ class Digests:
 
     def _mentions(self, node: Node) -> list[str]:
         paths = unseen(placeholders.paths(node.text), self._seen, _PATH_CHARS)
-        self._seen.update(placeholders.names(" ".join(paths)))
+        self._seen.update(placeholders.names(" ".join(paths)) if paths else ())
         share = _NAMES_SHARE if node.is_current else 1
         return paths + unseen(_names(node), self._seen, max(60, int(share * len(node.text))))
 

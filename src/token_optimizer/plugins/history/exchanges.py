@@ -26,7 +26,8 @@ class Exchange:
     results_so_far: int = 0
     left_newest: int = 0
     """The reply after which its results were no longer among the newest."""
-    has_read: bool = False
+    is_studied: bool = False
+    """It holds a read, and left the newest results before the agent had acted on it."""
     acted_on: int | None = None
     """The reply by which a file had been changed, or the user had spoken, since."""
     saving: int | None = None
@@ -47,7 +48,7 @@ class Exchange:
 
     @property
     def cold_since(self) -> int:
-        if not self.has_read:
+        if not self.is_studied:
             return self.left_newest
         studied = self.reply + STUDY_REPLIES
         return max(self.left_newest, min(studied, self.acted_on or studied))
@@ -100,7 +101,7 @@ class Exchanges:
             self._recent.popleft().left_newest = self.replies
             large = [each for each in leaving.results if is_large(each)]
             if large or leaving.has_large_arguments:
-                leaving.has_read = any(map(_is_read, large))
+                leaving.is_studied = leaving.acted_on is None and any(map(_is_read, large))
                 self.old.append(leaving)
 
     def _act(self) -> None:

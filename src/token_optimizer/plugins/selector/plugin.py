@@ -133,9 +133,7 @@ def _run(context: Context, job: Job, stage: Stage) -> Plan | None:
     if not verdict.offers:
         _note(agent, stage, verdict)
         return None
-    for offer in verdict.offers:
-        for text in offer.originals:
-            context.archive(agent, text)
+    context.archive_all(agent, (text for offer in verdict.offers for text in offer.originals))
     counts = [[offer.before, offer.after] for offer in verdict.offers]
     details = {**verdict.figures, "stage": stage.phase, "rewrites": counts}
     return Plan(stage.component, tuple(offer.edit for offer in verdict.offers), details)
