@@ -23,6 +23,8 @@ def describe(error: BaseException) -> str:
 def warn(message: str, **fields: Any) -> None:
     import structlog
 
+    # A model's or a session's name may come from a file, and must not drive a terminal.
+    fields = {key: each if str(each).isprintable() else ascii(each) for key, each in fields.items()}
     renderer = structlog.processors.LogfmtRenderer(key_order=["event"])
     structlog.wrap_logger(
         LOGGER, processors=[renderer], wrapper_class=structlog.stdlib.BoundLogger

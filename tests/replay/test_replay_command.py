@@ -113,11 +113,12 @@ def test_mistakes_are_named(command, save, tmp_path, monkeypatch, arguments, mes
     assert message in result.stderr
 
 
-def test_names_from_a_log_cannot_drive_the_terminal(command, save, tmp_path):
+def test_names_from_a_log_cannot_drive_the_terminal(command, save, tmp_path, caplog):
     path = save(SESSION, model="[bold]\x1b[2J\ud800")
     result = command(path, "--html", tmp_path / "report.html")
     assert "[bold]␛[2J\ufffd" in result.stdout
     assert "\x1b" not in result.stdout
+    assert caplog.messages and all(message.isprintable() for message in caplog.messages)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
