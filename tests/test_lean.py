@@ -1,7 +1,9 @@
 """The lean profile's gate, through the public interface."""
 
+import re
+
 import pytest
-from support import exchange, user
+from support import ROOT, exchange, user
 
 LOG = "".join(f"12:00:00 worker handled request {i} in 5 ms\n" for i in range(300))
 SOURCE = "".join(f"def check_{i}(x):\n    return x == {i}\n" for i in range(300))
@@ -112,3 +114,17 @@ def test_instructions_stay(call, text):
 
 def test_keep_tools_are_not_reduced(call):
     assert call(LOG, "todo_write") == LOG
+
+
+def test_filler_above_the_ceiling_gets_a_preview_but_source_gets_the_ceiling(call):
+    filler = "".join(
+        f"{n}: record alpha delta harbor vector lantern granite\n" for n in range(27_000)
+    )
+    assert len(call(filler, "read", file_path="evidence.txt")) < 10_000
+    assert call(SOURCE * 40, "read", file_path="checks.py").startswith(SOURCE * 4)
+
+
+def test_every_failure_keeps_its_title(call):
+    log = (ROOT / "docs" / "samples" / "pytest.log").read_text(encoding="utf-8")
+    titles, shown = re.findall(r"(?m)^___+ test_.*", log), call(log)
+    assert len(titles) == 7 and all(title in shown for title in titles) and shown != log

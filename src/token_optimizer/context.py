@@ -10,7 +10,9 @@ import pluggy
 from token_optimizer import diagnostics
 from token_optimizer.errors import ArchiveError, TokenOptimizerError
 from token_optimizer.settings import Settings
+from token_optimizer.spills import Unavailable
 from token_optimizer.values.agent import Agent
+from token_optimizer.values.results import Artifact
 
 
 class Context:
@@ -43,6 +45,21 @@ class Context:
         if spills is None:
             raise ArchiveError("no archive is mounted")
         return spills
+
+    def load(self, agent: Agent, spill: str) -> Artifact:
+        """The archived text with this id or id prefix. Raises `ArchiveError`."""
+        artifact: Artifact | None = self.hook.archive_load(agent=agent, spill_id=spill)
+        if artifact is None:
+            raise Unavailable("no archive is mounted")
+        return artifact
+
+    def text_of(self, agent: Agent, spill: str) -> str | None:
+        """The same for a caller that can do without it."""
+        try:
+            return self.load(agent, spill).text
+        except Exception as error:
+            self.fail(agent, "archive_load", error)
+            return None
 
     def warn_once(self, message: str, about: object = None, **fields: Any) -> None:
         """Tell the user, unless this host has already. `about` says what counts as the same."""

@@ -44,10 +44,7 @@ def retrieve(spill_id: str, session: str | None, patches: Sequence[Path], **part
 def _as_session(host: Host, session: str, spill_id: str) -> Artifact:
     record = host.log.record(session) if host.log.exists else None
     agent = host.agent_of(record) if record else Agent(session, host.settings)
-    artifact: Artifact | None = host.hook.archive_load(agent=agent, spill_id=spill_id)
-    if artifact is None:
-        raise click.ClickException("no archive is mounted")
-    return artifact
+    return host.context.load(agent, spill_id)
 
 
 def _anywhere(host: Host, spill_id: str) -> Artifact:

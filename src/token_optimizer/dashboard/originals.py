@@ -10,7 +10,6 @@ from token_optimizer.dashboard.links import Address, NotFound
 from token_optimizer.dashboard.markup import Child, Html, note, section, tag
 from token_optimizer.dashboard.pages import Page, record_at
 from token_optimizer.dashboard.timeline import Timeline
-from token_optimizer.host.log import Record
 from token_optimizer.reducers.placeholders import short
 from token_optimizer.values.results import Artifact
 
@@ -28,7 +27,7 @@ def original(host: Host, address: Address) -> Page:
     named = _SPILL.search(change.text)
     spill = address.query.get("spill") or change.spill or (named[0] if named else "")
     try:
-        artifact = _load(host, record, spill)
+        artifact = host.context.load(host.agent_of(record), spill)
         left = _original(address, artifact, change.text)
     except (ArchiveError, OSError) as error:
         left = [tag("p", f"It cannot be read: {error}", class_="bad")]
@@ -42,13 +41,6 @@ def original(host: Host, address: Address) -> Page:
         _search(address),
         tag("div", *panes, class_="pair"),
     ]
-
-
-def _load(host: Host, record: Record, spill: str) -> Artifact:
-    artifact: Artifact | None = host.hook.archive_load(agent=host.agent_of(record), spill_id=spill)
-    if artifact is None:
-        raise ArchiveError("no archive is mounted")
-    return artifact
 
 
 def _original(address: Address, artifact: Artifact, seen: str) -> list[Child]:

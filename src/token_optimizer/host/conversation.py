@@ -15,11 +15,13 @@ from token_optimizer.values.surface import Surface
 
 
 class Conversation:
-    def __init__(self, format: Format, decisions: Decisions) -> None:
+    def __init__(
+        self, format: Format, decisions: Decisions, load: Callable[[Agent, str], str | None]
+    ) -> None:
         self.format = format
         self.history = History(format, decisions)
         self.surface = Surface()
-        self._decisions = decisions
+        self._decisions, self._load = decisions, load
         self._followed: dict[str, int] = {}
         self._last_anchor = 0
 
@@ -28,7 +30,6 @@ class Conversation:
         messages: Sequence[Any],
         agent: Agent,
         decide: Callable[[Node], Rewrite | None],
-        load: Callable[[str], str | None],
     ) -> None:
         """Bring the surface up to `messages`. `decide` is asked about each result that is new."""
         if (unchanged := self.history.update(messages, agent)) < len(self._followed):
@@ -37,7 +38,7 @@ class Conversation:
             self.surface.append(self._first_form(node, agent, decide))
             self._followed[node.key] = node.index
             for cut in self._decisions.cuts.get(node.key, ()):
-                self.apply(cut, node, agent, load)
+                self.apply(cut, node, agent)
 
     def restart(self) -> None:
         """Forget the surface, so that the next `follow` replays every decision."""
@@ -56,9 +57,7 @@ class Conversation:
         newest = next((node.index for node in reversed(nodes) if node.role != "user"), 0)
         return nodes[max(newest, self._last_anchor, *(node.index for node in edited))]
 
-    def apply(
-        self, cut: Sequence[Rewrite], anchor: Node, agent: Agent, load: Callable[[str], str | None]
-    ) -> None:
+    def apply(self, cut: Sequence[Rewrite], anchor: Node, agent: Agent) -> None:
         """Carry out the edits of a cut whose nodes are all here and have not had them yet."""
         self._last_anchor = anchor.index
         nodes: list[Node | None] = list(self.surface)
@@ -69,7 +68,7 @@ class Conversation:
             if len(positions) < len(found):
                 continue
             node = self.surface[positions[0]]
-            text = self.original(node, load) if rewrite.text is None else rewrite.text
+            text = self.original(node, agent) if rewrite.text is None else rewrite.text
             if text is None or node.version >= rewrite.version:
                 continue
             if rewrite.note:
@@ -127,10 +126,10 @@ class Conversation:
         position = self.surface.position(key)
         return position is not None and self.surface[position].is_current
 
-    def original(self, node: Node, load: Callable[[str], str | None]) -> str | None:
-        """A result's first text: from the caller's history if that has it, else by `load`."""
+    def original(self, node: Node, agent: Agent) -> str | None:
+        """A result's first text: from the caller's history if that has it, else from the archive."""
         text = self.history.nodes[node.index].text
-        return text if spill_id(text) == node.hash else load(node.hash)
+        return text if spill_id(text) == node.hash else self._load(agent, node.hash)
 
 
 def _unsigned(node: Node, agent: Agent) -> Node:

@@ -70,7 +70,7 @@ class Request:
                 state.journal.record(plan.closing[0], **plan.closing[1])
             state.commit(agent)
             cut = state.journal.decisions.cuts[anchor.key][-1]
-            state.conversation.apply(cut, anchor, agent, state.loader(agent))
+            state.conversation.apply(cut, anchor, agent)
             self.applied.append(plan)
 
     def send(self) -> list[Any]:

@@ -35,7 +35,7 @@ class State:
     def __init__(self, context: Context, journal: Journal, format: Format) -> None:
         self.context, self.journal = context, journal
         self.lock = threading.RLock()
-        self.conversation = Conversation(format, journal.decisions)
+        self.conversation = Conversation(format, journal.decisions, context.text_of)
         self.preamble: tuple[Any, Any] = None, None
         """The `system` and `tools` of the last request."""
         self._basis: Any = None
@@ -69,7 +69,9 @@ class State:
         finally:
             basis = agent.counter.count, agent.model, self.journal.decisions
             if basis != self._basis:
-                self.conversation = Conversation(self.conversation.format, self.journal.decisions)
+                self.conversation = Conversation(
+                    self.conversation.format, self.journal.decisions, self.context.text_of
+                )
                 self._basis = basis
 
     def commit(self, agent: Agent) -> None:
@@ -106,7 +108,7 @@ class State:
 
     def follow(self, agent: Agent, messages: Sequence[Any], reduce: bool = True) -> None:
         decide = partial(self._decide_node, agent, reduce)
-        self.conversation.follow(messages, agent, decide, self.loader(agent))
+        self.conversation.follow(messages, agent, decide)
 
     def decide(self, agent: Agent, node: Node, result: ToolResult) -> Rewrite | None:
         """Run `tools/post-execute` and record the outcome. It counts once it is committed."""
@@ -122,17 +124,10 @@ class State:
         for node in self.conversation.surface:
             if node.key in edited or edited.isdisjoint(node.needs):
                 continue
-            if (text := self.conversation.original(node, self.loader(agent))) is not None:
+            if (text := self.conversation.original(node, agent)) is not None:
                 asked = {"agent": agent, "result": _result_of(node, text), "surface": Surface()}
                 decision = self.context.ask(agent, "tools_post_execute", **asked) or Decision()
                 yield Edit((node.key,), decision.content or text, RESTORED, node.spill)
-
-    def loader(self, agent: Agent) -> Callable[[str], str | None]:
-        def load(spill: str) -> str | None:
-            artifact = self.context.ask(agent, "archive_load", agent=agent, spill_id=spill)
-            return artifact and str(artifact.text)
-
-        return load
 
     def _decide_node(self, agent: Agent, reduce: bool, node: Node) -> Rewrite | None:
         if node.key in self.journal.unstored:

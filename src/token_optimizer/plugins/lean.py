@@ -11,7 +11,7 @@ from token_optimizer.reducers.gaps import has_gaps
 from token_optimizer.reducers.instructions import carries_instruction, is_instruction
 from token_optimizer.reducers.output import Output, Reducer
 from token_optimizer.reducers.pipeline import BUILT_IN, Named, reduce
-from token_optimizer.reducers.reading import excerpt, is_read
+from token_optimizer.reducers.reading import excerpt, is_read, repeats_itself
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Call, Node, spill_id
 from token_optimizer.values.results import Kept, Shortened, ToolResult
@@ -21,6 +21,8 @@ CEILING = 25_000
 """The tokens that a result is cut to when it was to stay whole. A tenth more is let through."""
 _RUN_CEILING = 8_000
 """What is left of other output, if even its reduced form is above the ceiling."""
+_PREVIEW = 1_500
+"""What is left of a read far above the ceiling that only repeats itself."""
 _MARKER_TOKENS = 110
 # A retrieval costs a model call, so a saving must be worth that risk in size and in share.
 _LEAST_SAVING, _LEAST_SHARE = 200, 0.2
@@ -55,7 +57,9 @@ class Lean:
             reason = "read" if is_read(output) else "instruction"
             return _shorten(output, _WHOLE, CEILING, count) or Kept(reason)
         if is_read(output):
-            return _shorten(output, BUILT_IN, CEILING, count) or Kept("read")
+            is_filler = len(output.text) > _COUNTED_CHARS and repeats_itself(output.text)
+            target = _PREVIEW if is_filler else CEILING
+            return _shorten(output, BUILT_IN, target, count) or Kept("read")
         reducers = [each for some in self._context.hook.result_reducers() for each in some]
         return _shorten(output, reducers, _RUN_CEILING, count) or Kept("no-reduction")
 
@@ -108,6 +112,9 @@ class _Repeats:
             self._reduced.append(_Result(self._turn, node.call, node.hash))
         elif node.call:
             self._whole.add(node.hash)
+
+    def withdraw(self, node: Node) -> None:
+        """Only calls and results count."""
 
     def asks_again(self, output: Output) -> bool:
         """Whether the model, shown this output reduced, at once made the same call again."""

@@ -47,10 +47,7 @@ class Retrieval:
             return None
         try:
             spill, selection = _spill_id(arguments), excerpts.Selection.of(arguments)
-            artifact = self._context.hook.archive_load(agent=agent, spill_id=spill)
-            if artifact is None:
-                raise Unavailable("no archive is mounted")
-            reply = selection.excerpt(artifact.document)
+            reply = selection.excerpt(self._context.load(agent, spill).document)
         except excerpts.BadSelection as error:
             reply = f"Error: {error}."
         except InvalidId as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 
 from token_optimizer.reducers import commands, markup, signs
 from token_optimizer.reducers.gaps import Places
@@ -50,6 +51,13 @@ def is_read(output: Output) -> bool:
     if _HUNK.search(sample) and ("diff --git " in sample or "diff" in output.command):
         return True
     return not (markup.is_page(output.text) or commands.searches(output)) and _is_code(output.text)
+
+
+def repeats_itself(text: str) -> bool:
+    """Whether a long text is filler or generated data. Prose shrinks to a third at best."""
+    middle = len(text) // 2
+    sample = text[middle : middle + 10 * _SAMPLE].encode(errors="replace")
+    return len(zlib.compress(sample, 1)) < len(sample) / 15 and not _is_code(text)
 
 
 def _is_code(text: str) -> bool:

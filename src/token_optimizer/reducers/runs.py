@@ -21,6 +21,7 @@ _LISTED = re.compile(
     r"|\S+ +\| +\d+ [+-]|[*| ]*[0-9a-f]{7,12} |[-dl][-rwxst]{9})"
 )
 _COMPARISON = re.compile(r"(?i)\s*+(?:[-+>E] |expected|received|actual|got\b|want)")
+_BANNER = re.compile(r"([-_=*#])\1\1++ \S.* \1\1\1+$")
 _VALUE = re.compile(r"=|: \S|\b\d|\{")
 _PROGRESS = re.compile(r"^\W*(?:\S+ )?[A-Za-z]{3,}ing\b|\d\d:\d\d:\d\d|\d%|://|already")
 
@@ -34,6 +35,7 @@ def reduce_run(output: Output, budget: int | None) -> str:
     reports.keep_frames(ranking)
     _keep_ends(ranking)
     _keep_sections(ranking)
+    _keep_banners(ranking)
     _keep_parents(ranking)
     counts = {
         rows[0]: len(rows) - 1
@@ -190,6 +192,18 @@ def _keep_sections(ranking: Ranking) -> None:
             for row in below:
                 if (i := bisect(rows, row)) and row - rows[i - 1] < longest:
                     ranking.keep([rows[i - 1]], Rank.CONTEXT)
+
+
+def _keep_banners(ranking: Ranking) -> None:
+    """A ruled title stays if the row below does, or that would seem to be the last section's."""
+    outline, below = ranking.outline, Rank.FOLDED
+    for row in reversed(range(len(ranking.ranks))):
+        if outline.kinds[row] is not Kind.FILLER:
+            if below and outline.kinds[row] is Kind.TEXT and _BANNER.match(outline.texts[row]):
+                ranking.keep([row], min(below, Rank.DETAIL))
+                below = Rank.FOLDED
+            else:
+                below = ranking.ranks[row]
 
 
 def _keep_parents(ranking: Ranking) -> None:

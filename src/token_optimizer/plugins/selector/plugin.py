@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from token_optimizer.context import Context
-from token_optimizer.errors import ArchiveError, ConfigError
+from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.plugins.selector import retrieve, sizes
 from token_optimizer.plugins.selector.history import history
@@ -105,7 +105,7 @@ def _first_plan(context: Context, step: Step, phase: str, overflow: bool = False
         return None
     if (policy := _policy(context, agent, step.limits)) is None:
         return None
-    job = Job(step, policy, partial(_load, context, agent), overflow)
+    job = Job(step, policy, partial(context.text_of, agent), overflow)
     done = {(plan.component, plan.details.get("stage")) for plan in step.applied}
     if phase == "fresh" and job.is_repeat:
         return None
@@ -116,9 +116,8 @@ def _first_plan(context: Context, step: Step, phase: str, overflow: bool = False
             try:
                 if plan := _run(context, job, stage):
                     return plan
-            except (
-                Exception
-            ) as error:  # Or the stages after it, and the engine, would not be asked.
+            except Exception as error:
+                # If it escaped, the stages after it and the engine would not be asked.
                 context.fail(agent, stage.component, error)
     return None
 
@@ -172,7 +171,7 @@ def _lack(context: Context, agent: Agent) -> str | None:
 def _reason_to_wait(job: Job) -> str | None:
     """Why an edit of what was sent must wait, though it is due. Pressure outranks both reasons."""
     step, agent = job.step, job.step.agent
-    if job.is_pressed or (step.limits and step.pressure >= step.limits.threshold):
+    if job.is_pressed or step.is_pressed:
         return None
     was_held = any(reason.startswith("fork-prefix") for reason in _standing(agent).values())
     if agent.parent and (agent.log.last("request") is None or (job.is_repeat and was_held)):
@@ -196,11 +195,3 @@ def _standing(agent: Agent) -> Mapping[str, str]:
     if skip and cut and cut.seq > skip.seq > 0:
         standing.pop(f"{cut.data['component']} {cut.data['details'].get('stage')}", None)
     return standing
-
-
-def _load(context: Context, agent: Agent, spill: str) -> str | None:
-    try:
-        artifact = context.hook.archive_load(agent=agent, spill_id=spill)
-    except ArchiveError:
-        return None
-    return artifact and str(artifact.text)

@@ -14,7 +14,6 @@ from token_optimizer.plugins.selector import texts
 from token_optimizer.spills import InvalidId, Unavailable
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
-from token_optimizer.values.results import Artifact
 
 _DEFAULT_LINES, _MOST_LINES = 200, 1000
 _EXCERPT_CHARS = 48_000
@@ -61,22 +60,15 @@ def _reply(context: Context, agent: Agent, arguments: Mapping[str, Any]) -> str:
         raise BadSelection("ref is required: a string such as session://<id>/event/<number>")
     # A reduced result shows only its SPILL_ID, and models try that here too.
     session, kind, spill = texts.parse(ref := ref.strip()) or (texts.CURRENT, "event", ref)
-    artifact = _load(context, agent, spill)
+    artifact = context.load(agent, spill)
     if session not in (texts.CURRENT, agent.id):  # A fork's inherited references name an ancestor.
-        _load(context, replace(agent, id=session, parent=None), spill)
+        context.load(replace(agent, id=session, parent=None), spill)
     heading, _, body = _excerpt(artifact.document, arguments).partition("\n")
     lines = [f"source: {ref}", heading.replace("startLine", "start_line")]
     if kind == "tailtrim":
         lines += ["kind: tailtrim-group", f"records: {artifact.document.line_count}"]
     title = "tool group (jsonl)" if kind == "tailtrim" else "tool result"
     return "\n".join([*lines, f"--- original {title} ---", body])
-
-
-def _load(context: Context, agent: Agent, spill: str) -> Artifact:
-    artifact: Artifact | None = context.hook.archive_load(agent=agent, spill_id=spill)
-    if artifact is None:
-        raise Unavailable("no archive is mounted")
-    return artifact
 
 
 def _excerpt(document: Document, arguments: Mapping[str, Any]) -> str:

@@ -9,8 +9,8 @@ from token_optimizer.reducers.gaps import Rank, show
 from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.pipeline import Named
 from token_optimizer.reducers.reading import is_read
+from token_optimizer.reducers.repeats import without_numbers
 
-_LINE_NUMBER = re.compile(r" *\d+(?:[\t→]|[:|] ?)")
 _DECLARATION = re.compile(
     r"\s*+(?:@\w|#include\b|from \S+ import |(?:import|package|use|using|export|def|class|func|fn"
     r"|function|interface|struct|enum|trait|impl|type|module|namespace|pub|public|protected|private"
@@ -28,7 +28,7 @@ def _skeleton(output: Output, budget: int | None) -> str | None:
         return None
     lines = list(sheet.lines(text))
     rows = [row for row, _, _ in lines]
-    code = [row[found.end() :] if (found := _LINE_NUMBER.match(row)) else row for row in rows]
+    code = list(without_numbers(rows))
     declared = sum(map(bool, map(_DECLARATION.match, code[:_SAMPLED_LINES])))
     if len(rows) < _LEAST_LINES or declared < _LEAST_DECLARATIONS:
         return None
