@@ -230,7 +230,7 @@ def test_agents_requests_for_a_named_model_differ_only_by_our_tool(use_responses
     plain, ours = (
         agents.Agent("a", model="gpt-5.4", tools=[agents.function_tool(bash)]) for _ in "ab"
     )
-    optimize(optimize(ours, load(), model_provider=provider))
+    optimize(optimize(ours, load()))
     for agent in (plain, ours):
         run_agent(agent, "Hello.", run_config=agents.RunConfig(model_provider=provider))
 

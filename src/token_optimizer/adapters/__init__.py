@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from token_optimizer.errors import LogError
 from token_optimizer.formats import Format
 from token_optimizer.host.composition import find_home
 from token_optimizer.host.host import Host
 from token_optimizer.host.session import Session
+from token_optimizer.settings.keys import PROFILES
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Summary, SummaryRequest, Tool, Usage
 
@@ -80,10 +82,20 @@ class Sessions:
         self._format, self._window = format, context_window
 
     @cached_property
-    def tools(self) -> list[Tool]:
-        """What a new session offers. Frameworks want to know before there is a conversation."""
-        offered = self.host.hook.session_tools(agent=Agent("", self.host.settings))
-        return [tool for some in reversed(offered) for tool in some]
+    def every_tool(self) -> dict[str, Tool]:
+        """The tools of all profiles, for a framework that registers tools before any session.
+
+        A session that started under another profile keeps its tools, and the model may call them.
+        """
+        some = (offered(self.host, profile=profile) for profile in PROFILES)
+        return {tool.name: tool for tools in some for tool in tools}
+
+    def tools_of(self, id: str | None) -> list[Tool]:
+        """The tools that this session started with, or will start with. It is not opened."""
+        with suppress(LogError):  # The session will tell the user.
+            if id and (record := self.host.log.record(id)):
+                return [Tool(**tool) for tool in record.header["tools"]]
+        return offered(self.host)
 
     def open(
         self, id: str, window: int | None = None, reserved: int | None = None, **route: Any
@@ -95,6 +107,12 @@ class Sessions:
         return self.host.session(
             id, format=self._format, context_window=window, max_output_tokens=reserved, **route
         )
+
+
+def offered(host: Host, **settings: Any) -> list[Tool]:
+    """The tools of a session that has not started."""
+    answers = host.hook.session_tools(agent=Agent("unstarted", host.settings.resumed(settings)))
+    return [tool for some in reversed(answers) for tool in some]
 
 
 def new_id() -> str:

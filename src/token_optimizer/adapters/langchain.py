@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from token_optimizer import adapters
-from token_optimizer.formats import anthropic
+from token_optimizer.formats import anthropic, chat
 from token_optimizer.formats.blocks import as_text, blocks_of, read_content, write_content
 from token_optimizer.formats.usage import split_total
 from token_optimizer.host import threads
@@ -50,7 +50,7 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
     def __init__(self, host: Host | None = None, *, context_window: int | None = None) -> None:
         self._sessions = adapters.Sessions(_FORMAT, host, context_window)
         self._schemas: dict[str, Any] = {}
-        self.tools = [self._tool(tool) for tool in self._sessions.tools]
+        self.tools = [self._tool(tool) for tool in self._sessions.every_tool.values()]
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
@@ -65,6 +65,7 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
             return _summary(RunnableLambda(run).invoke(None, _QUIET))
 
         session = self._session(request, summarize)
+        request = self._with_tools_of(session, request)
         response = adapters.send(session, ask, request.messages, *self._preamble(request))
         session.record_usage(_usage(response))
         return _stamped(response, session)
@@ -82,6 +83,7 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
             return _summary(await RunnableLambda(run).ainvoke(None, _QUIET))
 
         session = await threads.run(self._session, request, summarize)
+        request = self._with_tools_of(session, request)
         response = await adapters.asend(session, ask, request.messages, *self._preamble(request))
         await session.arecord_usage(_usage(response))
         return _stamped(response, session)
@@ -97,6 +99,14 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
             model=known.get("ls_model_name"),
             summarize=summarize,
         )
+
+    def _with_tools_of(self, session: Session, request: ModelRequest) -> ModelRequest:
+        """The request with the tools that the session started with, and no others of ours."""
+        known = self._sessions.every_tool
+        # LangChain takes a tool that it cannot run, one of a plugin since removed, only as data.
+        ours = [self._tool(t) if t.name in known else chat.tool(t) for t in session.tools]
+        theirs = [tool for tool in request.tools if getattr(tool, "name", None) not in known]
+        return request.override(tools=[*ours, *theirs])
 
     def _preamble(self, request: ModelRequest) -> tuple[list[Any], str | None]:
         """The tools and the system prompt, to be counted. A schema is slow to make, so is kept."""

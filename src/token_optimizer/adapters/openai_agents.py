@@ -1,6 +1,8 @@
 """The OpenAI Agents SDK: `agent = optimize(Agent(...))`.
 
-The SDK's input filter can neither add a tool nor see an error, so the agent's model is wrapped.
+The SDK's input filter can neither add a tool nor see an error, so the model is wrapped. Which model
+that is depends on the run's configuration, which no hook is shown. So the runner's own look-up is
+wrapped in turn, and changes nothing for an agent without our tools.
 """
 
 from __future__ import annotations
@@ -11,13 +13,12 @@ from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from token_optimizer import adapters
 from token_optimizer.errors import LogError
-from token_optimizer.formats import Format, responses
+from token_optimizer.formats import responses
 from token_optimizer.formats.blocks import as_mapping
 from token_optimizer.formats.usage import read_usage
 from token_optimizer.host import threads
@@ -27,9 +28,19 @@ from token_optimizer.values.messages import FRESH, Call, Node, Summary, SummaryR
 from token_optimizer.values.results import ToolResult
 
 with adapters.needs_extra("openai-agents"):
-    from agents import Agent, FunctionTool, Handoff, ItemHelpers, ModelResponse, MultiProvider
+    from agents import (
+        Agent,
+        FunctionTool,
+        Handoff,
+        ItemHelpers,
+        ModelResponse,
+        MultiProvider,
+        RunConfig,
+    )
     from agents.models.fake_id import FAKE_RESPONSES_ID
     from agents.models.interface import Model, ModelProvider
+    from agents.run_internal import run_loop
+    from agents.run_internal.run_loop import get_model as _runners_model
     from agents.tool_context import ToolContext
 
 A = TypeVar("A", bound=Agent[Any])
@@ -53,65 +64,66 @@ _callers: dict[int, Session] = {}
 """The session of each call that a model has made, by the `id` of its item while that lives."""
 
 
-def optimize(
-    agent: A,
-    host: Host | None = None,
-    *,
-    context_window: int | None = None,
-    model_provider: ModelProvider | None = None,
-) -> A:
-    """Change `agent`, and those that it hands off to, in place, and return it.
-
-    A model given by name is looked up in `model_provider`, and no longer in the run's.
-    """
-    _install(agent, adapters.Sessions(_FORMAT, host, context_window), model_provider)
+def optimize(agent: A, host: Host | None = None, *, context_window: int | None = None) -> A:
+    """Change `agent`, and those that it hands off to, in place, and return it."""
+    if not isinstance(agent, Agent):
+        raise TypeError(f"`optimize` takes an Agent, not {type(agent).__name__}")
+    _install(agent, _Sessions(host, context_window))
     return agent
 
 
-def _install(
-    agent: Agent[Any], sessions: adapters.Sessions, provider: ModelProvider | None
-) -> None:
-    if not isinstance(agent, Agent):
-        raise TypeError(f"`optimize` takes an Agent, not {type(agent).__name__}")
-    if isinstance(agent.model, _Optimized):
-        return
-    if not isinstance(agent.model, Model):
-        # The SDK drops a named model's default settings for a model object, unless one was set.
-        agent.model_settings.timeout = agent.model_settings.timeout
-    agent.model = _Optimized(agent.model, sessions, provider)
-    own = {tool.name: _tool(tool) for tool in sessions.tools}
-    agent.tools = [*(tool for tool in agent.tools if tool.name not in own), *own.values()]
-    for handoff in agent.handoffs:
-        reference = handoff._agent_ref if isinstance(handoff, Handoff) else None
-        if isinstance(target := reference() if reference else handoff, Agent):
-            _install(target, sessions, provider)
-
-
-def _tool(tool: Tool) -> FunctionTool:
-    async def run(context: ToolContext[Any], arguments: str) -> str:
-        if session := _callers.get(id(context.tool_call)):
-            return await session.acall_tool(tool.name, arguments)
-        return "Error: nothing has been archived in this run. Carry on without this tool."
-
-    return FunctionTool(tool.name, tool.description, tool.parameters, run, strict_json_schema=False)
-
-
-class _Optimized(Model):
-    def __init__(
-        self, model: str | Model | None, sessions: adapters.Sessions, provider: ModelProvider | None
-    ) -> None:
-        self._given, self.sessions = model, sessions
-        self.provider = provider or MultiProvider()
+class _Sessions(adapters.Sessions):
+    def __init__(self, host: Host | None, context_window: int | None) -> None:
+        super().__init__(_FORMAT, host, context_window)
         self.last_calls: OrderedDict[str, dict[str, Call]] = OrderedDict()
         """By session. A history that the server holds brings results without their calls."""
 
-    @cached_property
-    def wrapped(self) -> Model:
-        given = self._given
-        return given if isinstance(given, Model) else self.provider.get_model(given)
+
+class _Tool(FunctionTool):
+    """One of our tools. They also mark an agent as optimized, so the two never come apart."""
+
+    def __init__(self, tool: Tool, sessions: _Sessions) -> None:
+        definition = tool.name, tool.description, tool.parameters
+        super().__init__(*definition, self._run, strict_json_schema=False)
+        self.sessions = sessions
+
+    async def _run(self, context: ToolContext[Any], arguments: str) -> str:
+        if session := _callers.get(id(context.tool_call)):
+            return await session.acall_tool(self.name, arguments)
+        return "Error: nothing has been archived in this run. Carry on without this tool."
+
+
+def _sessions_of(agent: Agent[Any]) -> _Sessions | None:
+    return next((tool.sessions for tool in agent.tools if isinstance(tool, _Tool)), None)
+
+
+def _install(agent: Agent[Any], sessions: _Sessions) -> None:
+    if _sessions_of(agent):
+        return
+    agent.tools = [*agent.tools, *(_Tool(tool, sessions) for tool in sessions.every_tool.values())]
+    for handoff in agent.handoffs:
+        reference = handoff._agent_ref if isinstance(handoff, Handoff) else None
+        if isinstance(target := reference() if reference else handoff, Agent):
+            _install(target, sessions)
+
+
+def _get_model(agent: Agent[Any], run_config: RunConfig) -> Model:
+    model, sessions = _runners_model(agent, run_config), _sessions_of(agent)
+    return _Optimized(model, sessions, run_config.model_provider) if sessions else model
+
+
+run_loop.get_model = _get_model
+
+
+class _Optimized(Model):
+    """The model that the runner chose for one turn."""
+
+    def __init__(self, wrapped: Model, sessions: _Sessions, provider: ModelProvider) -> None:
+        self.wrapped, self.sessions, self.provider = wrapped, sessions, provider
 
     model = property(attrgetter("wrapped.model"))
     close = property(attrgetter("wrapped.close"))
+    get_default_model_settings = property(attrgetter("wrapped.get_default_model_settings"))
     get_retry_advice = property(attrgetter("wrapped.get_retry_advice"))
     get_live_input_mode = property(attrgetter("wrapped.get_live_input_mode"))
     _cleanup_on_run_end = property(attrgetter("wrapped._cleanup_on_run_end"))
@@ -183,6 +195,8 @@ class _Turn:
             model=name if isinstance(name, str) else None,
             summarize=self._summarize,
         )
+        theirs = (tool for tool in request["tools"] if not isinstance(tool, _Tool))
+        request["tools"] = [*theirs, *(_Tool(tool, owner.sessions) for tool in self.session.tools)]
 
     async def prepare(self) -> list[Any]:
         if self._held:
@@ -201,7 +215,7 @@ class _Turn:
 
     async def finish(self, output: Sequence[Any], reply_id: str | None, usage: Any) -> None:
         """Leave the marks by which the tool and the next request find this session."""
-        session, last_calls = self.session, self._owner.last_calls
+        session, last_calls = self.session, self._owner.sessions.last_calls
         for item in output:
             if item.type == "function_call":
                 _callers[id(item)] = session
@@ -243,7 +257,10 @@ class _Turn:
 
     def _new_item(self, item: Any) -> Any:
         """An item bound for the server's history. A result whose call is unknown stays whole."""
-        calls, parts = self._owner.last_calls.get(self.session.id, {}), responses.read(item)
+        calls, parts = (
+            self._owner.sessions.last_calls.get(self.session.id, {}),
+            responses.read(item),
+        )
         for at, node in enumerate(parts):
             if (call := calls.get(node.call_id)) and not (node.media or node.settled):
                 result = ToolResult(node.text, call.name, call.parsed, call.id, nested=call.nested)
@@ -254,7 +271,9 @@ class _Turn:
     async def _summarize(self, wanted: SummaryRequest) -> Summary:
         model, settings = self._owner.wrapped, self.request["model_settings"]
         if other := adapters.other_model(wanted, self.session):
-            model = self._owner.provider.get_model(other.replace(":", "/", 1))
+            provider = self._owner.provider
+            routes = isinstance(provider, MultiProvider)  # No other knows a provider's prefix.
+            model = provider.get_model(other.replace(":", "/", 1) if routes else wanted.model)
             settings = type(settings)()
         settings = replace(settings, max_tokens=wanted.max_tokens, tool_choice=None)
         changes = {"input": list(wanted), "model_settings": settings, "output_schema": None}
@@ -268,7 +287,7 @@ class _Turn:
 class _Format:
     """Responses items, in which the SDK also carries other providers' reasoning."""
 
-    read, note, tool = map(staticmethod, (responses.read, responses.note, responses.tool))
+    read, note = staticmethod(responses.read), staticmethod(responses.note)
 
     def write(self, message: Any, parts: Sequence[Node | None]) -> Any:
         item = as_mapping(message)
@@ -277,5 +296,8 @@ class _Format:
             return {**item, "content": None, "encrypted_content": None, "provider_data": origin}
         return responses.write(message, parts)
 
+    def tool(self, tool: Tool) -> Tool:
+        return tool
 
-_FORMAT = cast(Format, _Format())
+
+_FORMAT = _Format()

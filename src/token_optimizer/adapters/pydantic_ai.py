@@ -46,6 +46,7 @@ class TokenOptimizer(AbstractCapability[Any]):
     def __init__(self, host: Host | None = None, *, context_window: int | None = None) -> None:
         self._sessions = adapters.Sessions(_FORMAT, host, context_window)
         self._conversation: str | None = None
+        self._tools = self._sessions.tools_of(None)
         self._serving: _Optimized | None = None
 
     def get_ordering(self) -> CapabilityOrdering:
@@ -54,10 +55,11 @@ class TokenOptimizer(AbstractCapability[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> TokenOptimizer:
         run = copy.copy(self)
         run._conversation = ctx.conversation_id
+        run._tools = await threads.run(self._sessions.tools_of, ctx.conversation_id)
         return run
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        return FunctionToolset([self._tool(tool) for tool in self._sessions.tools])
+        return FunctionToolset([self._tool(tool) for tool in self._tools])
 
     def get_wrapper_model(self, model: Model) -> Model | None:
         if self._conversation:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 
+from token_optimizer.adapters import offered
 from token_optimizer.adapters.dsh import messages, rescue
 from token_optimizer.adapters.dsh.channel import Json
 from token_optimizer.adapters.dsh.mirror import Mirror
@@ -40,7 +41,7 @@ class Bridge:
             return {}
         host, problem = self._host(request["config"])
         if request["op"] == "offer":
-            return {"tools": _offered(host), "problem": problem}
+            return {"tools": list(map(messages.tool, offered(host))), "problem": problem}
         mirror = self._mirrors.setdefault(request["agent"]["id"], Mirror(self._ask))
         mirror.update(host, request)
         session = mirror.session
@@ -120,12 +121,6 @@ def _reduced(decide: Callable[[ToolResult], str], request: Json) -> Json:
     _copies.set([])
     text = decide(result)
     return {} if text == result.text else {"text": text, "copies": _copies.get()}
-
-
-def _offered(host: Host) -> list[Json]:
-    """The tools of a session that has not started, and whose settings may therefore yet change."""
-    offered = host.hook.session_tools(agent=Agent("unstarted", host.settings))
-    return [messages.tool(tool) for some in reversed(offered) for tool in some]
 
 
 def _in_charge(host: Host, agent: Agent) -> bool:
