@@ -1,10 +1,18 @@
+from importlib.util import find_spec
+
 import pytest
-from dsh.rig import Rig
+from dsh.rig import Rig, has_sandbox, require
 from dsh.scripted_model import ScriptedModel
 
 
 @pytest.fixture
 def rig(tmp_path):
-    pytest.importorskip("deepseek_harness")
+    require(find_spec("deepseek_harness"), "deepseek-harness-sdk is not installed")
     with ScriptedModel([]) as model:
         yield Rig(tmp_path, model)
+
+
+@pytest.fixture
+def shell():
+    """For a test in which DSH runs a command."""
+    require(has_sandbox(), "DSH's shell needs bubblewrap (bwrap), which is missing or cannot run")

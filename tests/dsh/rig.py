@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,21 @@ FAILING_RUN = "".join(
     ]
 )
 RUN_TESTS = Call("bash", {"description": "Run the tests", "command": "sh ./run-tests"})
+
+
+def require(present, reason):
+    """Skip the test on a machine that lacks something. CI has to run it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@cache
+def has_sandbox():
+    """On Linux, DSH's shell needs bubblewrap, which some containers have but cannot run."""
+    if sys.platform != "linux":
+        return True
+    probe = [shutil.which("bwrap"), "--ro-bind", "/", "/", "--dev", "/dev", "true"]
+    return bool(probe[0]) and subprocess.run(probe, capture_output=True).returncode == 0
 
 
 class Rig:

@@ -10,8 +10,8 @@ from support import code_blocks
 from token_optimizer.cli import main
 
 
-def test_the_examples_install_and_configure_a_headless_agent(rig):
-    (commands,), (patch,) = (code_blocks("docs/hosts/dsh.md", kind) for kind in ("sh", "yaml"))
+def test_the_examples_install_and_configure_a_headless_agent(rig, shell):
+    commands, patch = (code_blocks("docs/hosts/dsh.md", kind)[0] for kind in ("sh", "yaml"))
     for line in commands.splitlines():
         result = CliRunner().invoke(main, shlex.split(line)[1:], env=rig.env)
         assert result.exit_code == 0, result.output

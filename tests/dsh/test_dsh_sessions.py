@@ -5,6 +5,7 @@ import json
 import signal
 import threading
 
+import pytest
 from dsh.rig import (
     FAILING_RUN,
     FIGURES,
@@ -22,6 +23,7 @@ from token_optimizer.adapters.dsh.install import uninstall
 from token_optimizer.measure.tokens import ESTIMATE
 from token_optimizer.plugins.selector.texts import reference
 
+pytestmark = pytest.mark.usefixtures("shell")
 WHOLE_RUN = FAILING_RUN + "[exit code: 1]"
 DONE = Say("Done.")
 
@@ -198,8 +200,9 @@ def test_old_exchanges_are_aged_and_stay_so_after_a_restart(rig):
         assert "needle-written" in requests[-1].tool_results[-1]
 
 
-def test_a_selector_profile_brings_its_own_tool(rig, deepseek_tokenizer):
+def test_a_selector_profile_brings_its_own_tool_and_is_audited(rig, deepseek_tokenizer):
     rig.install("sdk")
+    rig.env["TOKEN_OPTIMIZER_DSH_AUDIT"] = str(audit := rig.folder / "audit.log")
 
     def look_up(request):
         ref = reference("picky", "event", spill_in(request.tool_results[0]))
@@ -211,6 +214,8 @@ def test_a_selector_profile_brings_its_own_tool(rig, deepseek_tokenizer):
     assert "test_case_345 " not in reduced and "test_case_345 PASSED" in found
     assert_extends(requests)
     assert data_of(events, FIGURES)[-1]["basis"] == "measured"
+    assert '"sessionId":"picky","kind":"rewrite"' in audit.read_text()
+    assert "test_case" not in audit.read_text() and audit.stat().st_mode & 0o077 == 0
 
 
 def test_with_compaction_off_only_dsh_cuts_and_its_cuts_are_named(rig):
@@ -317,9 +322,11 @@ def test_without_python_results_pass_through(rig):
 def test_a_bad_config_is_reported_and_cuts_nothing(rig):
     rig.install("headless")
     rig.model.play([RUN_TESTS, DONE])
+    rig.env["TOKEN_OPTIMIZER_DSH_AUDIT"] = str(rig.folder / "absent" / "audit.log")
     run = rig.start("headless", rig.patches(compacton=False), "Test it.")
     _, errors = run.communicate(timeout=120)
     assert errors.count("key 'compacton' is unknown (did you mean 'compaction'?)") == 1
+    assert "cannot write to $TOKEN_OPTIMIZER_DSH_AUDIT" in errors
     (last,) = (request for request in rig.model.requests if request.tool_results)
     assert last.tool_results == [WHOLE_RUN]
     assert "retrieve_spill" in [tool["name"] for tool in last.body["tools"]]

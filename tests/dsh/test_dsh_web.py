@@ -6,28 +6,29 @@ import threading
 
 import pytest
 import yaml
-from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, retrieve
+from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, require, retrieve
 from dsh.scripted_model import OVERFLOW, Call, Say
+from playwright.sync_api import expect, sync_playwright
+from support import code_blocks
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
 MARKUP = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
 
 
 @pytest.fixture
-def visit(rig):
+def visit(rig, shell):
     """Opens DSH's page. Its workspace is `rig.workspace`."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
+    require(chromium := shutil.which("chromium"), "chromium is not on PATH")
     rig.install("web")
     documents = {"id": "workspace-controller", "config": {"documentsDirectory": str(rig.folder)}}
-    patches = [*rig.patches(documents), HERE / "web-wheel.patch.yml"]
+    repair = rig.folder / "web-wheel.patch.yml"
+    repair.write_text(code_blocks("docs/hosts/dsh.md", "yaml")[1])
+    patches = [*rig.patches(documents), HERE / "web-offline.patch.yml", repair]
     default = rig.folder / "deepseek-harness" / "default-workspace"
     rig.workspace = shutil.copytree(rig.workspace, default)
     server = rig.start("web", patches, "--no-open", "--host", "127.0.0.1", "--port", "0")
     try:
         url = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-        with playwright.sync_playwright() as driver:
+        with sync_playwright() as driver:
             browser = driver.chromium.launch(executable_path=chromium)
             expect.set_options(timeout=30_000)
 
@@ -127,3 +128,22 @@ def test_the_panel_shows_the_figures_and_settings_reach_new_sessions_only(rig, v
     page.get_by_role("button", name="设置").click()
     page.get_by_role("button", name="Token 优化").click()
     expect(page.get_by_label("摘要阈值")).to_have_value("55.5")
+
+
+@pytest.fixture
+def markup_in_a_setting(rig):
+    rig.home.mkdir()
+    (rig.home / "cordis.patch.yml").write_text(yaml.dump([{"id": ROW, "config": {MARKUP: 1}}]))
+
+
+def test_a_bad_setting_is_shown_as_text(markup_in_a_setting, rig, visit):
+    page = visit("en-US")
+    page.get_by_role("button", name="Continue").click()
+    turn(rig, page, [])
+    page.get_by_role("button", name="needs attention").click()
+    expect(page.locator(".dto-details .dto-problem")).to_contain_text("<script>window.hacked")
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Settings").click()
+    page.get_by_role("button", name="Token optimizer").click()
+    expect(page.locator(".dto-settings [role=status]")).to_contain_text("<script>window.hacked")
+    assert page.evaluate("window.hacked") is None

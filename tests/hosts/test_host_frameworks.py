@@ -4,16 +4,17 @@ import asyncio
 import subprocess
 import sys
 
-import agents
-import openai
 import pydantic_ai
 import pytest
 from hosts import drivers
-from hosts.loopback import SUMMARY, retrieve, run, spill_in
+from hosts.loopback import SUMMARY, run
 from hosts.outputs import NEEDLE, bash, failing_run
+from hosts.rules import without
+from hosts.scripts import LOOK, READS, sessions
 from hosts.wire import Reply
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
+from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage
@@ -21,38 +22,17 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 from pydantic_ai.capabilities import ModelFallback, ProcessHistory
 from pydantic_ai.models.fallback import FallbackModel
-from support import prose
 
 from token_optimizer import adapters
 from token_optimizer.adapters import langchain as for_langchain
 from token_optimizer.adapters import pydantic_ai as for_pydantic_ai
 from token_optimizer.adapters.openai_agents import optimize
-from token_optimizer.values.messages import spill_id
 
 FRAMEWORKS = ["pydantic-chat", "langchain-chat", "agents-chat"]
-LOOK = retrieve(spill_id(failing_run()), query="test_case_217")
-READS = [run(f"cat chapter{number}.md") for number in range(8)]
 
 
 class Verdict(BaseModel):
     mended: bool
-
-
-def sessions(host):
-    return sorted(record.id for record in host.log.records())
-
-
-def mender(host, name="mender", **more):
-    more = {
-        "model": drivers.agents_model("responses"),
-        "tools": [agents.function_tool(bash)],
-        **more,
-    }
-    return optimize(agents.Agent(name, **more), host)
-
-
-def run_agent(*positional, **named):
-    return asyncio.run(agents.Runner.run(*positional, **named))
 
 
 def test_a_missing_framework_names_its_extra():
@@ -108,6 +88,26 @@ def test_without_a_home_to_write_to_results_pass_whole(name, model, load, home):
     model.script = [run("pytest"), "Mended."]
     drivers.DRIVERS[name]("chat", host, None, bash).say(None, "Mend it.", "async")
     assert model.requests[-1].results == [failing_run()]
+
+
+@pytest.mark.parametrize("name", ["pydantic-anthropic", "langchain-anthropic", "agents-responses"])
+@pytest.mark.parametrize("profiles", [("lean", "savings"), ("savings", "lean")], ids="-".join)
+def test_a_session_keeps_its_tools_when_the_profile_changes(name, profiles, model, load):
+    before, after = (
+        drivers.DRIVERS[name](name.partition("-")[2], load(profile=profile), None, bash)
+        for profile in profiles
+    )
+    selectors = profiles[0] == "savings"
+    call = ("context_compression_retrieve", {"ref": "x"}) if selectors else LOOK.calls[0]
+    model.script = ["Hello.", Reply(calls=[call]), "No.", "Hello."]
+    _, history = before.say(None, "Hello.", "async")
+    after.say(history, "Look.", "async")
+    after.say(None, "Hello.", "async")
+
+    first, _, resumed, new = model.requests
+    assert without(resumed.body["tools"], "cache_control") == first.body["tools"]
+    assert ("ref names nothing" if selectors else "unavailable") in resumed.results[-1]
+    assert (len(first.tools), len(new.tools)) == ((3, 2) if selectors else (2, 3))
 
 
 def test_pydantic_ai_reduces_values_and_keeps_other_capabilities_edits(model, load):
@@ -191,6 +191,17 @@ def test_langchain_threads_are_sessions_and_a_sub_agent_has_its_own(model, load)
     assert [id.partition("/")[:2] for id in sessions(host)] == [("1", ""), ("1", "/"), ("2", "")]
 
 
+@pytest.mark.parametrize("output", [ToolStrategy(Verdict), Verdict], ids=["tool", "auto"])
+def test_langchain_summarises_with_the_output_tool_still_offered(output, model, load):
+    chat = ChatAnthropic(model="claude-of-no-known-profile", max_tokens=1000)
+    optimizer = for_langchain.TokenOptimizer(load(ageing=False), context_window=6000)
+    agent = create_agent(chat, [bash], response_format=output, middleware=[optimizer])
+    model.script = [*READS, Reply(calls=[("Verdict", {"mended": True})])]
+    assert agent.invoke({"messages": ["Mend it."]})["structured_response"].mended
+    first, summary = model.requests[0].body, model.summaries[0].body
+    assert summary["tools"] == first["tools"] and "tool_choice" not in summary
+
+
 def test_langchain_conversations_may_open_with_one_message_object(model, load):
     middleware = [for_langchain.TokenOptimizer(load())]
     agent = create_agent(drivers.langchain_model("chat"), [bash], middleware=middleware)
@@ -220,112 +231,3 @@ def test_langchain_with_cache_markers_a_thinking_budget_and_redaction(blocks, mo
     assert all("cache_control" in str(seen.body) for seen in model.requests + model.summaries)
     archived = [path.read_text() for path in host.home.rglob("artifacts/*.txt")]
     assert archived and not any("copper" in text for text in archived)
-
-
-@pytest.mark.parametrize("use_responses", [True, False])
-def test_agents_requests_for_a_named_model_differ_only_by_our_tool(use_responses, model, load):
-    client = drivers.client(openai.AsyncOpenAI)
-    provider = agents.OpenAIProvider(openai_client=client, use_responses=use_responses)
-    model.script = ["Hi.", "Hi."]
-    plain, ours = (
-        agents.Agent("a", model="gpt-5.4", tools=[agents.function_tool(bash)]) for _ in "ab"
-    )
-    optimize(optimize(ours, load()))
-    for agent in (plain, ours):
-        run_agent(agent, "Hello.", run_config=agents.RunConfig(model_provider=provider))
-
-    before, after = (seen.body for seen in model.requests)
-    assert after == before | {"tools": [*before["tools"], after["tools"][-1]]}
-    assert model.requests[1].tools == ["bash", "retrieve_spill"]
-
-
-def test_agents_sdk_sessions_are_sessions_and_store_nothing_of_ours(model, load):
-    agent, stores = mender(host := load()), [agents.SQLiteSession(name) for name in "ab"]
-    model.script = [run("pytest"), "Ran.", LOOK, "No.", LOOK, "Yes."]
-    for store in (*stores, stores[0]):
-        run_agent(agent, "Mend it.", session=store)
-
-    assert [NEEDLE in model.requests[at].results[-1] for at in (3, 5)] == [False, True]
-    assert len(sessions(host)) == 2
-    assert "provider_data" not in str(asyncio.run(stores[0].get_items()))
-
-
-@pytest.mark.parametrize("declare", [lambda agent: agent, agents.handoff], ids=["agent", "handoff"])
-def test_agents_keep_the_session_across_a_handoff(declare, model, load):
-    expert = agents.Agent("expert", model=drivers.agents_model("responses"))
-    first = agents.Agent("first", model=expert.model, tools=[agents.function_tool(bash)])
-    first.handoffs, expert.handoffs = [declare(expert)], [first]
-    model.script = [run("pytest"), Reply(calls=[("transfer_to_expert", {})]), LOOK, "Yes."]
-    assert run_agent(optimize(first, host := load()), "Mend it.").last_agent is expert
-
-    results = model.requests[-1].results
-    assert NEEDLE not in results[0] and NEEDLE in results[-1]
-    assert len(sessions(host)) == 1
-
-
-def test_agents_input_filter_runs_first(model, load):
-    def remind(data):
-        items = [*data.model_data.input, {"role": "user", "content": "Be brief."}]
-        return agents.run.ModelInputData(items, data.model_data.instructions)
-
-    model.script = [run("pytest"), LOOK, "Yes."]
-    config = agents.RunConfig(call_model_input_filter=remind)
-    run_agent(mender(load()), "Mend it.", run_config=config)
-    last = model.requests[-1]
-    assert last.said[-1] == "Be brief." and [NEEDLE in text for text in last.results] == [
-        False,
-        True,
-    ]
-
-
-def test_agents_resume_from_a_stored_approval(model, load):
-    tools = [agents.function_tool(bash, needs_approval=True)]
-    model.script = [run("pytest"), LOOK, "Yes."]
-    paused = run_agent(mender(load(), tools=tools), "Mend it.")
-    agent = mender(host := load(), tools=tools)
-    state = asyncio.run(agents.RunState.from_string(agent, paused.to_state().to_string()))
-    state.approve(state.get_interruptions()[0])
-    run_agent(agent, state)
-    assert [NEEDLE in text for text in model.requests[-1].results] == [False, True]
-    assert len(sessions(host)) == 1
-
-
-@pytest.mark.parametrize("held_by", ["conversation_id", "previous_response_id"])
-def test_agents_with_a_history_that_the_server_holds(held_by, model, load):
-    """New results are reduced, retrievals are not, and another process finds the spills."""
-    model.script = [run("pytest"), "Ran."]
-    first = {"conversation_id": "conv_1"} if held_by == "conversation_id" else {}
-    result = run_agent(mender(load()), "Mend it.", **first)
-    page = retrieve(spill_id(failing_run()), limit=8000)
-    model.script = [page, run("pytest clock"), "Yes."]
-    later = first or {"previous_response_id": result.last_response_id}
-    run_agent(mender(host := load()), "Look.", **later)
-
-    reduced, retrieved, new = (model.requests[at].results[0] for at in (1, 3, 4))
-    assert spill_in(reduced) == spill_id(failing_run())
-    assert retrieved.endswith(failing_run()[:8000])
-    assert spill_in(new) == spill_id(failing_run("clock"))
-    assert len(sessions(host)) == 1
-
-
-def test_agents_drop_claudes_thinking_after_a_cut(load):
-    """Through LiteLLM, the SDK carries that thinking in a reasoning item."""
-    from agents.models.chatcmpl_converter import Converter
-
-    from token_optimizer.adapters.openai_agents import _FORMAT
-
-    history = [{"role": "user", "content": "Mend it."}]
-    for n in range(4):
-        blocks = [{"type": "thinking", "thinking": "Hm.", "signature": "s"}]
-        history += [
-            {"type": "reasoning", "id": "__fake_id__", "summary": [], "encrypted_content": "s"}
-            | {"provider_data": {"thinking_blocks": blocks, "model": "claude"}},
-            {"type": "function_call", "call_id": f"c{n}", "name": "bash", "arguments": "{}"},
-            {"type": "function_call_output", "call_id": f"c{n}", "output": prose(n, 1100)},
-        ]
-    cut = load().session("s", format=_FORMAT).compact(history)
-    before, after = (
-        Converter.items_to_messages(items, model="claude", preserve_thinking_blocks=True)
-        for items in (history, cut)
-    )
-    assert "signature" in str(before[-2]) and "signature" not in str(after[-2])

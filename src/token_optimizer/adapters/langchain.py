@@ -16,6 +16,8 @@ from token_optimizer.host.session import Session, Summarize
 from token_optimizer.values.messages import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
 
 with adapters.needs_extra("langchain"):
+    from langchain.agents import structured_output as output
+    from langchain.agents.factory import _supports_provider_strategy
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain.chat_models import init_chat_model
     from langchain.tools import ToolRuntime
@@ -163,9 +165,24 @@ def _summary_request(
         model=model.model_copy(update=limits),
         model_settings={key: limits.get(key, value) for key, value in settings.items()},
         messages=list(wanted),
+        tools=[*request.tools, *_output_tools(request)],
         tool_choice=None,
         response_format=None,
     )
+
+
+def _output_tools(request: ModelRequest) -> list[dict[str, Any]]:
+    """The tools that `response_format` adds. The cache and signed thinking depend on them."""
+    strategy: Any = request.response_format
+    if strategy is None or isinstance(strategy, output.ProviderStrategy):
+        return []
+    if not isinstance(strategy, output.ToolStrategy):
+        if _supports_provider_strategy(request.model, tools=request.tools):
+            return []
+        is_wrapped = isinstance(strategy, output.AutoStrategy)
+        strategy = output.ToolStrategy(strategy.schema if is_wrapped else strategy)
+    bindings = map(output.OutputToolBinding.from_schema_spec, strategy.schema_specs)
+    return [convert_to_openai_tool(binding.tool) for binding in bindings]
 
 
 def _summary(response: ModelResponse) -> Summary:
