@@ -105,17 +105,3 @@ def test_the_rewrites_leave_a_valid_surface_that_needs_no_more(moves):
             assert nodes[0].role == "system" and all(shown.count(wish) == 1 for wish in said)
             assert "DSH's own checkpoint" not in shown and "<user>\nThe sandbox" not in shown
             assert len(json.dumps(surface.nodes)) < 4 * WINDOW
-
-
-def test_a_first_request_over_the_threshold_is_counted_as_it_was_sent(tmp_path):
-    surface = Surface(tmp_path)
-    surface.add(message("user", prose(1, 4 * WINDOW), source="user"))
-    surface.add(message("user", prose(2, WINDOW), source="agent-instructions"))
-    surface.add(message("assistant", "Done."))
-    sent = list(surface.nodes)
-    shown = {"order": [node["seq"] for node in sent], "fresh": sent, "pending": []}
-    agent = {"id": "s", "provider": "p", "model": "m", "context_window": WINDOW}
-    request = {"op": "reply", "first": True, "config": {}, "agent": agent, "surface": shown}
-    figures = surface.bridge.handle(request)["figures"]
-    assert surface.nodes == sent
-    assert figures["promptTokens"] > 0.625 * WINDOW and figures["netTokens"] <= 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from token_optimizer.adapters.dsh import messages
 from token_optimizer.adapters.dsh.channel import Json
@@ -48,10 +47,6 @@ class Mirror:
     def reply(self, usage: Json | None, first: bool) -> None:
         """The model has replied. DSH shows its `first` request only now, so that is counted now."""
         if first:
-            # It has been sent as it was, and DSH takes no rewrites or questions between steps.
-            agent = self.session.agent
-            settings = agent.settings.resumed({"compaction": False})
-            self.session.agent = replace(agent, settings=settings)
             self.session.prepare(self._history[:-1], self._tools)
         self.session.record_usage(_usage(usage))
         self.session.follow(self._history)
