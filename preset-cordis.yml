@@ -1,5 +1,6 @@
 # Swaps the root compaction engine for one inside an isolated group.
-# Copy this file, then change the engine's `config`, or its `name` to an engine of your own.
+# Copy this file, then give the engine a `config` of its own, such as `thresholdRatio: 0.5`,
+# or change its `name` to an engine of your own.
 - id: compaction
   disabled: true
 
@@ -12,5 +13,3 @@
       config:
         - id: preset-engine
           name: token_optimizer.plugins.compaction:Engine
-          config:
-            thresholdRatio: 0.625

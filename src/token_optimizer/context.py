@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from traceback import walk_tb
 from typing import Any
 
 import pluggy
@@ -34,6 +35,23 @@ class Context:
         except Exception as error:
             self.fail(agent, hook, error)
             return None
+
+    def ask_each(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook that may safely be called again, leaving out each plugin that raises."""
+        caller, broken = getattr(self.hook, hook), []
+        while True:
+            try:
+                return caller(**arguments)
+            except Exception as error:
+                self.fail(agent, hook, error)
+                frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
+                plugins = {
+                    getattr(i.function, "__code__", None): i.plugin for i in caller.get_hookimpls()
+                }
+                if not (culprits := [plugins[code] for code in frames if code in plugins]):
+                    return None
+                broken.append(culprits[-1])
+                caller = self.manager.subset_hook_caller(hook, broken)
 
     def archive(self, agent: Agent, text: str) -> str:
         """Store `text` durably and return its id. Raises if it was not stored."""

@@ -31,16 +31,22 @@ def folder(root: Path, session: str) -> Path:
 
 def write_lineage(root: Path, session: str, parent: str | None) -> None:
     record = json.dumps({"parentSessionId": parent}, ensure_ascii=False, separators=(",", ":"))
-    if not write_once(folder(root, session), {"lineage.json": encode(record)}):
+    # A session that is resumed without its parent's name keeps the one on record.
+    if write_once(folder(root, session), {"lineage.json": encode(record)}) and parent:
         raise ArchiveError("the archive records another parent for this session")
 
 
 def save(root: Path, session: str, parent: str | None, texts: Iterable[str]) -> list[str]:
     named = [(hashlib.sha256(data).hexdigest(), data) for data in map(encode, texts)]
     write_lineage(root, session, parent)
+    artifacts = folder(root, session) / "artifacts"
     files = {f"{digest}.txt": data for digest, data in named}
-    if not write_once(folder(root, session) / "artifacts", files):
-        raise ArchiveError("the archive holds different content under this SPILL_ID")
+    # A file that differs from the text of its own hash is damaged, and here is its true content.
+    if damaged := write_once(artifacts, files):
+        for name in damaged:
+            (artifacts / name).unlink(missing_ok=True)
+        if write_once(artifacts, {name: files[name] for name in damaged}):
+            raise ArchiveError("the archive holds different content under this SPILL_ID")
     return [f"sha256:{digest}" for digest, _ in named]
 
 

@@ -23,24 +23,23 @@ def open_private(path: Path, mode: str) -> IO[Any]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
-def write_once(folder: Path, files: Mapping[str, bytes]) -> bool:
-    """Durably create the files that do not exist. Returns whether all now hold their data."""
-    new = []
+def write_once(folder: Path, files: Mapping[str, bytes]) -> list[str]:
+    """Durably create the files that do not exist. Returns the names of any that hold other data."""
+    new, different = [], []
     for name, data in files.items():
         if not (path := folder / name).exists():
             new.append((path, data))
         elif path.read_bytes() != data:
-            return False
-    if not new:
-        return True
-    make_private_folder(folder)
-    groups = (new[at : at + _OPEN_AT_ONCE] for at in range(0, len(new), _OPEN_AT_ONCE))
-    intact = all(map(_create, groups))
-    _sync_folder(folder)
-    return intact
+            different.append(name)
+    if new:
+        make_private_folder(folder)
+        for at in range(0, len(new), _OPEN_AT_ONCE):
+            different += _create(new[at : at + _OPEN_AT_ONCE])
+        _sync_folder(folder)
+    return different
 
 
-def _create(files: Sequence[tuple[Path, bytes]]) -> bool:
+def _create(files: Sequence[tuple[Path, bytes]]) -> list[str]:
     """Write them all before syncing any, so that the file system can commit them together."""
     prefix = os.urandom(8).hex()
     temporaries = [path.with_name(f".{prefix}-{at}.tmp") for at, (path, _) in enumerate(files)]
@@ -51,7 +50,8 @@ def _create(files: Sequence[tuple[Path, bytes]]) -> bool:
                 file.write(data)
                 file.flush()
             _sync([file.fileno() for file in opened])
-        return all(_publish(each, *file) for each, file in zip(temporaries, files, strict=True))
+        pairs = zip(temporaries, files, strict=True)
+        return [path.name for each, (path, data) in pairs if not _publish(each, path, data)]
     finally:
         for temporary in temporaries:
             temporary.unlink(missing_ok=True)

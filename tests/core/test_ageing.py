@@ -152,6 +152,79 @@ def test_numbers_that_are_data_are_not_taken_for_line_numbers(load):
     assert load().session("s").prepare(history) == history
 
 
+@pytest.mark.parametrize("feeds_back", [False, True])
+def test_a_pointer_gets_its_text_back_when_the_caller_removes_the_copy(load, feeds_back):
+    session = load().session("s")
+    history = [user(), *read("a", "orders", source(1)), *read("b", "orders", source(1))]
+    request = session.prepare(history)
+    assert POINTER.search(request[-1]["content"])
+    trimmed = [user(), *(request if feeds_back else history)[3:]]
+    assert (
+        session.prepare(trimmed) == [user(), *history[3:]] == load().session("s").prepare(trimmed)
+    )
+
+
+def test_a_pointer_says_which_of_several_reads_it_means(load):
+    lines = source(1)
+    edited = [*lines[:60], "    order.cancel()", *lines[61:]]
+    history = [
+        user(),
+        *read("a", "x", lines),
+        *read("b", "x", edited),
+        *exchange("e", "ok"),
+        *read("c", "x", lines),
+    ]
+    request = load().session("s").prepare(history)
+    assert "the last result of read src/x.py" in request[4]["content"]
+    assert "the last-but-1 result of read src/x.py" in request[-1]["content"]
+
+
+def test_of_many_pointers_to_a_removed_copy_only_the_first_grows(load):
+    reads = [read(f"r{n}", "x", source(1)) for n in range(5)]
+    together = {"role": "assistant", "tool_calls": [asks["tool_calls"][0] for asks, _ in reads[1:]]}
+    history = [
+        user(),
+        *reads[0],
+        *exchange("e", "ok"),
+        together,
+        *(result for _, result in reads[1:]),
+    ]
+    request = load().session("s").compact(history)
+    assert [bool(POINTER.search(each["content"])) for each in request[2:]] == [
+        False,
+        True,
+        True,
+        True,
+    ]
+
+
+def test_clipping_a_copy_leaves_no_pointer_to_it(load):
+    lines = source(1, 900)
+    (asks, first), (also, second) = (
+        read("a", "one", lines),
+        read("b", "two", lines[:450] + source(2, 450)),
+    )
+    asks["tool_calls"] += also["tool_calls"]
+    assert POINTER.search(
+        load().session("roomy").prepare([user(), asks, first, second])[-1]["content"]
+    )
+    session = load().session("tight", context_window=8000)
+    assert not POINTER.search(session.prepare([user(), asks, first, second])[-1]["content"])
+    assert session.projection()["contextTokens"] < 8000
+
+
+def test_parallel_calls_that_share_an_id_are_answered_in_order(load):
+    log = "worker handled a request\n" * 300
+    (asks, first), (also, second) = exchange("", log, "read", path="a.md"), exchange("", log + "!")
+    asks["tool_calls"] += also["tool_calls"]
+    request = (
+        load({"id": "repeats", "disabled": True})
+        .session("s")
+        .prepare([user(), asks, first, second])
+    )
+    assert request[2] == first and request[3] != second
+
+
 def expand(shown, original):
     lines = original.split("\n")
     body = shown.rpartition("\n\n[SPILL_ID")[0]

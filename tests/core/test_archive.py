@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import exchange, prose, read_back, user
 
-from token_optimizer import ArchiveError, ToolResult, spills
+from token_optimizer import ArchiveError, Host, ToolResult, spills
 from token_optimizer.values.messages import spill_id
 
 TEXT = prose(0, 20_000)
@@ -67,6 +67,25 @@ def test_only_descendants_may_read(load, host, tmp_path):
             assert "SPILL_ID is unavailable for this session lineage" in reply
 
 
+def test_a_home_that_is_moved_takes_its_sessions_along(host, home, tmp_path):
+    host.session("s").post_execute(ToolResult(TEXT))
+    host.close()
+    with Host.load(home=home.rename(tmp_path / "moved")) as moved:
+        assert read_back(moved.session("s"), SPILL) == TEXT
+        assert moved.log.record("s").archive_root.is_relative_to(moved.home)
+    assert not home.exists()
+
+
+def test_a_child_that_outlives_the_log_keeps_its_parent(load, host):
+    host.session("parent").post_execute(ToolResult(TEXT))
+    host.session("child", parent="parent")
+    host.log.destroy()
+    child = load(profile="classic").session("child")
+    assert (
+        read_back(child, SPILL) == TEXT and len(child.post_execute(ToolResult(TEXT + "!"))) < 2000
+    )
+
+
 def test_a_session_cannot_change_its_parent(host):
     host.session("s")
     with pytest.raises(ValueError, match="parent"):
@@ -94,14 +113,15 @@ def test_lineage_has_a_limit_and_distinct_errors(root):
 
 
 @pytest.mark.parametrize("chars", [20_000, 2_000_000])
-def test_a_corrupt_artifact_is_refused_even_after_a_good_read(host, root, chars):
+def test_a_corrupt_artifact_is_refused_until_the_tool_gives_it_again(host, root, chars):
     session, text = host.session("s"), "x" * chars
     session.post_execute(ToolResult(text))
     assert fetch(session, spill_id(text)).startswith("Retrieved")
     (path,) = root.rglob("*.txt")
     path.write_text("y" + text[1:])
     assert "does not match its SPILL_ID hash" in fetch(session, spill_id(text))
-    assert session.post_execute(ToolResult(text, call_id="again")) == text
+    assert spill_id(text) in session.post_execute(ToolResult(text, call_id="run again"))
+    assert fetch(session, spill_id(text)).startswith("Retrieved")
 
 
 def test_an_ambiguous_prefix_asks_for_more(host, root):

@@ -156,3 +156,9 @@ def test_another_sessions_reduced_result_is_not_reduced_again(load):
     host = load(profile="classic", previewChars=9000)
     once = host.session("one").prepare([user(), *exchange("c", BIG)])
     assert host.session("two").prepare(once) == once
+
+
+@pytest.mark.parametrize("profile", ["classic", "lean"])
+def test_a_cut_never_splits_an_emoji(load, profile):
+    shown = load(profile=profile).session("s").post_execute(ToolResult("a" + "🧠" * 60_000))
+    assert len(shown.encode("utf-8")) < 100_000

@@ -204,10 +204,11 @@ def test_a_host_of_your_own_needs_no_session(patch, home):
     assert not (home / "token-optimizer").exists()
 
 
-def test_disabling_the_settings_row_cuts_nothing_more(load):
+@pytest.mark.parametrize("row", ["dsh-token-optimizer", "retrieval"])
+def test_without_settings_or_retrieval_nothing_more_is_cut(load, row):
     history = [user(), *exchange("c", "line\n" * 9000)]
     assert load().session("on").prepare(history) != history
-    off = load({"id": "dsh-token-optimizer", "disabled": True})
+    off = load({"id": row, "disabled": True})
     assert off.session("off", context_window=2000).prepare(history) == history
 
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 from support import ROOT, exchange, prose, read_back, user
 
-from token_optimizer import ToolResult, hookimpl
+from token_optimizer import Decision, ToolResult, hookimpl
 from token_optimizer.host import log
 from token_optimizer.plugins import result_policy
 from token_optimizer.values.messages import spill_id
+from token_optimizer.values.plans import Edit, Plan
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 
@@ -93,13 +94,14 @@ def test_what_went_out_whole_under_a_locked_log_stays_whole(load, caplog, monkey
     assert ["locked" in message for message in caplog.messages] == [True]
 
 
-def test_a_missing_artifact_is_a_final_answer(load, home):
+def test_a_missing_artifact_is_a_final_answer(load, home, caplog):
     session = load(profile="classic").session("s")
     request = session.prepare(history_of(1))
     shutil.rmtree(home / "token-optimizer-spill")
+    assert session.call_tool("retrieve_spill", {"spillId": "0" * 12}) and not caplog.messages
     reply = session.call_tool("retrieve_spill", {"spillId": spill_id(prose(0, 15_000))})
     assert "will not help" in reply and "run the original tool again" in reply
-    assert session.prepare(history_of(2))[:3] == request
+    assert session.prepare(history_of(2))[:3] == request and len(caplog.messages) == 1
 
 
 @pytest.mark.parametrize(
@@ -125,8 +127,6 @@ def test_a_plugin_that_raises(load, caplog, hook):
 
 
 def test_a_plan_that_would_orphan_a_result_is_refused(load, caplog):
-    from token_optimizer.values.plans import Edit, Plan
-
     class Careless:
         @hookimpl
         def agent_pressure(self, step):
@@ -162,3 +162,39 @@ def test_a_server_holds_a_bounded_number_of_sessions(load):
     for number in range(100):
         host.session(str(number)).prepare([user()])
     assert len(host._live) == len(host._warm) < 50
+
+
+def test_another_plugins_redaction_holds_while_the_log_is_out_of_use(load, home):
+    class Redact:
+        @hookimpl
+        def tools_post_execute(self, result):
+            return Decision(content="[redacted]")
+
+    (home / "token-optimizer").mkdir(parents=True)
+    (home / "token-optimizer" / "sessions.sqlite3").write_bytes(b"not a database" * 500)
+    host = load()
+    host.context.register(Redact())
+    session = host.session("s")
+    for steps in (1, 2):
+        assert {each["content"] for each in session.prepare(history_of(steps))[2::2]} == {
+            "[redacted]"
+        }
+    assert session.post_execute(ToolResult("secret")) == "[redacted]"
+
+
+def test_a_broken_plugin_takes_neither_the_engine_nor_the_tools_with_it(load):
+    class Broken:
+        @hookimpl
+        def agent_pressure(self, step):
+            step.agent.log.record("mine", value={1, 2})
+            raise RuntimeError
+
+        @hookimpl
+        def session_tools(self):
+            raise RuntimeError
+
+    host = load(keepTools=["*"])
+    host.context.register(Broken())
+    session = host.session("s", context_window=8000)
+    session.prepare(history_of(5))
+    assert session.handles("retrieve_spill") and session.projection()["contextTokens"] < 8000

@@ -26,6 +26,10 @@ def test_two_thousand_calls_fit_a_small_window(load, summarize):
         if number % 100 == 99:
             assert_paired(request)
             assert sum(len(message["content"]) + 60 for message in request) / 5 < 56_000
+    search = {"spillId": re.search(r"sha256:\w+", request[0]["content"])[0], "query": "Step 0."}
+    found = session.call_tool("retrieve_spill", search)
+    transcript = read_back(session, re.search(r"earlier transcript (\S+):", found)[1])
+    assert spill_id(prose(0, 900))[:19] in transcript
     assert read_back(session, spill_id(prose(0, 900))) == prose(0, 900)
 
 

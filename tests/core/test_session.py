@@ -151,6 +151,7 @@ def test_async_callers_keep_their_loop(load):
         async def summarize(messages):
             assert threading.current_thread() is threading.main_thread()
             await together.wait()
+            assert sessions[0].projection() and sessions[0].call_tool("retrieve_spill", {})
             return await asyncio.to_thread(str, "Notes.")
 
         host = load()
@@ -204,3 +205,12 @@ def test_a_malformed_message_is_named_and_does_no_harm(load, message, words):
 def test_bad_session_arguments(load, arguments):
     with pytest.raises(ValueError):
         load().session(**{"id": "s", **arguments})
+
+
+def test_reasoning_that_the_caller_drops_no_longer_counts(load):
+    session, history = load().session("s"), [user(), *exchange("a", "ok")]
+    history[1]["reasoning_content"] = BIG
+    session.prepare(history)
+    del history[1]["reasoning_content"]
+    session.prepare(history)
+    assert session.surface.tokens() < 100

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from token_optimizer.host.decisions import CUT, Rewrite
@@ -30,12 +31,6 @@ def result(agent: Agent, node: Node, tool: str, decision: Decision, edit: Rewrit
         return data
     saved = {"mode": decision.mode, "savedChars": len(node.text) - len(edit.text)}
     return data | saved | {"tokensAfter": agent.cost(edit.text), "edit": edit.stored()}
-
-
-def kept_whole(data: Mapping[str, Any]) -> Data:
-    """The record of a result, changed to say that it went out whole as nothing could be stored."""
-    rest = {key: data[key] for key in data if key not in ("edit", "mode", "savedChars")}
-    return rest | {"reason": "log-unavailable", "tokensAfter": data["tokensBefore"]}
 
 
 def cut(step: Step, plan: Plan, sources: Sequence[Sequence[Node]], anchor: Node) -> Data:
@@ -98,6 +93,8 @@ def usage(agent: Agent, billed: Usage) -> Data:
     """What the provider billed, and how many of those tokens our own count had missed."""
     last = agent.log.last("request")
     missed = max(0, billed.prompt - last.data["tokens"]) if last else 0
+    if last and billed.prompt > max(agent.context_window or inf, 2 * last.data["tokens"]):
+        missed = uncounted(agent)  # No one request was this large: it is the sum of several.
     return {**vars(billed), "model": agent.model, "uncounted": missed}
 
 

@@ -31,7 +31,7 @@ class Conversation:
         agent: Agent,
         decide: Callable[[Node], Rewrite | None],
     ) -> None:
-        """Bring the surface up to `messages`. `decide` is asked about each result that is new."""
+        """Bring the surface up to `messages`. `decide` gives each result's first form."""
         if (unchanged := self.history.update(messages, agent)) < len(self._followed):
             self._rewind(unchanged)
         for node in self.history.nodes[len(self._followed) :]:
@@ -58,14 +58,16 @@ class Conversation:
         return nodes[max(newest, self._last_anchor, *(node.index for node in edited))]
 
     def apply(self, cut: Sequence[Rewrite], anchor: Node, agent: Agent) -> None:
-        """Carry out the edits of a cut whose nodes are all here and have not had them yet."""
+        """Carry out the edits of a cut whose nodes are still as they were, and have not had them."""
         self._last_anchor = anchor.index
         nodes: list[Node | None] = list(self.surface)
         first = len(nodes)
         for rewrite in cut:
             found = [self.surface.position(key) for key in rewrite.keys]
             positions = [position for position in found if position is not None]
-            if len(positions) < len(found):
+            if len(positions) < len(found) or (
+                rewrite.note and not self.surface.can_remove(rewrite.keys)
+            ):
                 continue
             node = self.surface[positions[0]]
             text = self.original(node, agent) if rewrite.text is None else rewrite.text
@@ -116,18 +118,12 @@ class Conversation:
     ) -> Node:
         if node.role != "tool" or node.edited or node.settled:
             return node
-        known = self._decisions.results
-        rewrite = known[node.key] if node.key in known else decide(node)
-        if rewrite is None or rewrite.text is None or not all(map(self._shows, rewrite.needs)):
+        if (rewrite := decide(node)) is None or rewrite.text is None:
             return node
         return rewritten(node, rewrite, rewrite.text, agent.cost(rewrite.text))
 
-    def _shows(self, key: str) -> bool:
-        position = self.surface.position(key)
-        return position is not None and self.surface[position].is_current
-
     def original(self, node: Node, agent: Agent) -> str | None:
-        """A result's first text: from the caller's history if that has it, else from the archive."""
+        """A result's first text: from the caller's history if it is there, else the archive's."""
         text = self.history.nodes[node.index].text
         return text if spill_id(text) == node.hash else self._load(agent, node.hash)
 

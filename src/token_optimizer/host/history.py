@@ -34,7 +34,9 @@ class History:
         self._holds_objects = False
         self._names: list[list[str]] = []
         self._said: Counter[str] = Counter()
-        self._calls: dict[str, Call] = {}
+        self._calls: dict[str, list[Call]] = {}
+        """By id, the newest reply's calls that are unanswered. Some providers give all one id."""
+        self._asked: set[str] = set()
 
     def update(self, messages: Sequence[Any], agent: Agent) -> int:
         """Follow `messages`. Returns how many leading nodes are as they were."""
@@ -71,9 +73,14 @@ class History:
         if [digest for digest, _, _ in traces] != self._names[index]:
             return False
         start = bisect_left(self.nodes, index, key=lambda node: node.at.message if node.at else 0)
-        for old, new, trace in zip(
-            self.nodes[start : start + len(parts)], parts, traces, strict=True
+        olds = self.nodes[start : start + len(parts)]
+        # Signed reasoning is ours to remove. Any other that comes or goes changes the count.
+        if any(
+            o.reasoning != n.reasoning and not (o.signed or n.signed)
+            for o, n in zip(olds, parts, strict=True)
         ):
+            return False
+        for old, new, trace in zip(olds, parts, traces, strict=True):
             if (old.text, old.signed) != (new.text, new.signed):
                 named = self._name(new, *trace, agent, old.at)
                 self.nodes[old.index] = replace(named, key=old.key, index=old.index, call=old.call)
@@ -123,7 +130,7 @@ class History:
     ) -> Node:
         if node.role == "user":
             rewrite = self._decisions.note_of(text_hash, self._said[digest])
-        call = self._calls.get(node.call_id) if node.role == "tool" else None
+        call = next(iter(self._calls.get(node.call_id, ())), None) if node.role == "tool" else None
         tokens = cost(node, agent)
         tools = [each.name for each in ([call] if call else node.calls)]
         only_retrieves = bool(tools) and all(tool in RETRIEVAL_TOOLS for tool in tools)
@@ -147,18 +154,27 @@ class History:
             keys = self._decisions.replaced_by(note) if note else ()
             self._said.update(key.partition(".")[0] for key in keys)
         self._said[digest] += 1
+        if node.role == "tool" and len(waiting := self._calls.get(node.call_id, [])) > 1:
+            del waiting[0]
         for call in node.calls:
-            self._calls[call.id] = call
+            if call.id not in self._asked:
+                self._asked.add(call.id)
+                self._calls[call.id] = []
+            self._calls[call.id].append(call)
+        if node.role != "assistant":
+            self._asked.clear()
 
     def _forget(self, first: int) -> None:
         """Drop the messages from `first` on."""
         dropped = [digest for names in self._names[first:] for digest in names]
-        plain = not any(node.calls or node.edited for node in self.nodes[-len(dropped) :])
+        plain = all(
+            n.role in ("user", "system") and not n.edited for n in self.nodes[-len(dropped) :]
+        )
         del self._copies[first:], self._names[first:], self.nodes[-len(dropped) :]
         if plain:
             self._said.subtract(dropped)
             return
-        self._said, self._calls = Counter(), {}
+        self._said, self._calls, self._asked = Counter(), {}, set()
         digests = (digest for names in self._names for digest in names)
         for node, digest in zip(self.nodes, digests, strict=True):
             self._count(node, digest)

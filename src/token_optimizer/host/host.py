@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from token_optimizer import formats
 from token_optimizer.context import Context
-from token_optimizer.errors import LogError
+from token_optimizer.errors import ConfigError, LogError
 from token_optimizer.host import figures
 from token_optimizer.host.composition import Patch, Row, compose, find_home
 from token_optimizer.host.journal import Journal
@@ -34,7 +34,10 @@ class Host:
         self.hook, self.settings = context.hook, context.settings
         self.home = context.settings.home
         self.log = log_of(context) or SessionLog()
-        self._projections = [each for some in self.hook.session_projections() for each in some]
+        try:
+            self._projections = [each for some in self.hook.session_projections() for each in some]
+        except Exception as error:
+            raise ConfigError(f"a plugin's `session_projections` failed: {error!r}") from error
         self._lock = threading.Lock()
         self._live: WeakValueDictionary[Any, State] = WeakValueDictionary()
         self._warm: OrderedDict[Any, State] = OrderedDict()
@@ -127,8 +130,10 @@ class Host:
             frozen["archiveRoot"] = parent["settings"]["archiveRoot"]
         if fork and parent:
             frozen, tools = parent["settings"], parent["tools"]
+            if not agent.model:
+                agent = replace(agent, provider=parent["provider"], model=parent["model"])
         else:
-            offered = self.context.ask(agent, "session_tools", agent=agent) or []
+            offered = self.context.ask_each(agent, "session_tools", agent=agent) or []
             tools = [vars(tool) for some in reversed(offered) for tool in some]
         return {
             "parent": agent.parent,

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from token_optimizer.host.accounts import kept_whole
-from token_optimizer.host.decisions import RESULT, Decisions, subject
+from token_optimizer.host.decisions import RESULT, Decisions, Rewrite, subject
 from token_optimizer.host.figures import Figures, fold
 from token_optimizer.host.log import SessionLog
 from token_optimizer.values.events import Event, Projection
@@ -34,8 +33,8 @@ class Journal:
         self.figures: Figures = {}
         self.disturbed: set[str] = set()
         """Nodes where the decisions in force may differ from those that were followed."""
-        self.unstored: set[str] = set()
-        """Results that went out whole because the log was out of use."""
+        self.unstored: dict[str, Rewrite | None] = {}
+        """Results that went out while the log was out of use, with other plugins' changes."""
         self._created: float | None = None
         self._seq = 0
         self._last: dict[str, Event] = {}
@@ -99,14 +98,18 @@ class Journal:
         return events, not contested
 
     def give_up(self) -> None:
-        """The log is out of use: results that wait stay whole, and everything else is dropped.
+        """The log is out of use: drop what waits, but for the results that we did not reduce.
 
-        They go on waiting, so that other processes leave them whole too once the log is back.
+        Those go on waiting, so that other processes show them the same way once the log is back.
         """
-        results = [event for event in self._waiting if event.kind == RESULT]
-        self._waiting = [replace(event, data=kept_whole(event.data)) for event in results]
-        self.unstored.update(event.data["key"] for event in results)
-        self.disturbed.update(event.data["key"] for event in results if "edit" in event.data)
+        results, self._waiting = [each for each in self._waiting if each.kind == RESULT], []
+        for event in results:
+            key, edit = event.data["key"], event.data.get("edit")
+            if edit and edit["spill"]:
+                self.disturbed.add(key)
+            else:
+                self.unstored[key] = edit and Rewrite(**edit)
+                self._waiting.append(event)
 
     def _create(self) -> list[Event]:
         inherited = self._log.events(self.header["parent"]) if self.header["fork"] else []

@@ -25,6 +25,7 @@ BUSY_SECONDS = 5.0
 REST_SECONDS = 30.0
 """How long a log that stayed locked is left alone, so that every step does not wait for it."""
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), skipkeys=True, default=repr)
 _SCHEMA = (
     """CREATE TABLE sessions (
         id TEXT PRIMARY KEY, created REAL NOT NULL, updated REAL NOT NULL,
@@ -52,10 +53,11 @@ class Record:
     """What it started with: parent, fork, provider, model, frozen settings and tools."""
     figures: Mapping[str, Any]
     """Each projection's version and state, as of the last event."""
+    home: Path
 
     @property
     def archive_root(self) -> Path:
-        return Path(self.header["settings"]["archiveRoot"])
+        return self.home / str(self.header["settings"]["archiveRoot"])
 
 
 class SessionLog:
@@ -64,7 +66,8 @@ class SessionLog:
     provides = "sessionLog"
 
     def __init__(self, context: Context | None = None) -> None:
-        self.path = context.settings.home / "token-optimizer/sessions.sqlite3" if context else None
+        self._home = context.settings.home if context else Path()
+        self.path = self._home / "token-optimizer/sessions.sqlite3" if context else None
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._pid = os.getpid()
@@ -156,7 +159,10 @@ class SessionLog:
     def _records(self, clause: str, *values: str) -> list[Record]:
         with self._database() as database:
             rows = database.execute(f"SELECT * FROM sessions {clause}", values)
-            return [Record(row[0], row[1], row[2], _load(row[3]), _load(row[4])) for row in rows]
+            return [
+                Record(row[0], row[1], row[2], _load(row[3]), _load(row[4]), self._home)
+                for row in rows
+            ]
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
@@ -232,7 +238,8 @@ def _is_busy(error: Exception) -> bool:
 
 def _dump(value: Any) -> bytes:
     # Escaping would join two lone surrogates into one character, and change a stored form.
-    return encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    # A plugin's value that is not JSON must not cost the decisions that are stored with it.
+    return encode(_ENCODER.encode(value))
 
 
 def _load(data: bytes) -> Any:

@@ -18,9 +18,6 @@ from token_optimizer.host.composition import Patch, Row, blame, compose, find_ho
 from token_optimizer.settings import Settings
 from token_optimizer.settings.rules import BadKey, nearest
 
-_SWITCHED_OFF = {"keepTools": ["*"], "compaction": False}
-"""What disabling the settings row means: cut nothing more, and keep what was cut retrievable."""
-
 
 def mount(
     patches: Iterable[Patch] = (),
@@ -39,7 +36,10 @@ def mount_rows(rows: list[Row], home: Path, manager: pluggy.PluginManager | None
     plugins = list(_resolve(rows, {}, {}))
     row = next(row for row in rows if row.id == settings.ROW)
     with blame(row.source("config"), row.id):
-        config = settings.validate(row.config) | (_SWITCHED_OFF if row.disabled else {})
+        config = settings.validate(row.config)
+    # Nothing is cut that the model could not get back.
+    retrievable = any(getattr(each, "provides", None) == "retrieval" for _, each in plugins)
+    config |= settings.SWITCHED_OFF if row.disabled or not retrievable else {}
     context = Context(manager, Settings.of(config, home))
 
     if getattr(getattr(manager.hook, "tools_post_execute", None), "spec", None) is None:

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from token_optimizer.errors import LogError, TokenOptimizerError
+from token_optimizer.errors import TokenOptimizerError
 from token_optimizer.formats.usage import read_usage
 from token_optimizer.host import accounts
 from token_optimizer.host.decisions import CUT
 from token_optimizer.host.state import State
 from token_optimizer.measure.tokens import Counter
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Node, Summary, SummaryRequest
+from token_optimizer.values.messages import Summary, SummaryRequest
 from token_optimizer.values.plans import Edit, Limits, Plan, Step, SummaryOrder
 
 _MAX_PLANS = 32
@@ -33,7 +33,7 @@ class Request:
         self._state, self._agent, self._messages = state, agent, messages
         self._summarize = summarize
         self.applied: list[Plan] = []
-        self._limits: Limits | None = state.context.ask(agent, "agent_limits", agent=agent)
+        self._limits: Limits | None = state.context.ask_each(agent, "agent_limits", agent=agent)
         system, tools = map(_as_text, state.preamble)
         offered = state.journal.header["tools"]
         counter = agent.counter
@@ -45,33 +45,35 @@ class Request:
     def follow(self) -> None:
         """Settle the form of every new result."""
         self._state.follow(self._agent, self._messages)
+        if restored := self._state.restorations(self._agent):
+            self._cut(self._step(), Plan("restore", restored))
         self.carry_out("agent_step")
 
     def carry_out(self, hook: str) -> None:
         """Ask `hook` for plans until it has none."""
-        state, agent = self._state, self._agent
-        for _ in range(_MAX_PLANS if getattr(state.context.hook, hook).get_hookimpls() else 0):
+        context, agent = self._state.context, self._agent
+        for _ in range(_MAX_PLANS if getattr(context.hook, hook).get_hookimpls() else 0):
             step = self._step()
-            plan: Plan | None = state.context.ask(agent, hook, step=step)
-            if plan is None or not plan.edits:
+            plan = context.ask_each(agent, hook, step=step)
+            if not (isinstance(plan, Plan) and plan.edits):
                 return
-            try:
-                first = step.sent if hook == "agent_step" else 0
-                sources = [_sources(step, edit, first) for edit in plan.edits]
-            except TokenOptimizerError as error:
-                state.context.fail(agent, hook, error)
+            first = step.sent if hook == "agent_step" else 0
+            if problem := next(filter(None, (_fault(step, e, first) for e in plan.edits)), None):
+                context.fail(agent, hook, TokenOptimizerError(f"a plan {problem}"))
                 return
-            restored = tuple(state.restorations(agent, plan.edits))
-            plan = replace(plan, edits=plan.edits + restored)
-            sources += [_sources(step, edit, 0) for edit in restored]
-            anchor = state.conversation.anchor([nodes[-1] for nodes in sources])
-            state.journal.record(CUT, **accounts.cut(step, plan, sources, anchor))
-            if plan.closing:
-                state.journal.record(plan.closing[0], **plan.closing[1])
-            state.commit(agent)
-            cut = state.journal.decisions.cuts[anchor.key][-1]
-            state.conversation.apply(cut, anchor, agent)
-            self.applied.append(plan)
+            restored = self._state.restorations(agent, plan.edits)
+            self._cut(step, replace(plan, edits=plan.edits + restored))
+
+    def _cut(self, step: Step, plan: Plan) -> None:
+        state, surface = self._state, step.surface
+        sources = [[surface[surface.position(key) or 0] for key in e.keys] for e in plan.edits]
+        anchor = state.conversation.anchor([nodes[-1] for nodes in sources])
+        state.journal.record(CUT, **accounts.cut(step, plan, sources, anchor))
+        if plan.closing:
+            state.journal.record(plan.closing[0], **plan.closing[1])
+        state.commit(self._agent)
+        state.conversation.apply(state.journal.decisions.cuts[anchor.key][-1], anchor, self._agent)
+        self.applied.append(plan)
 
     def send(self) -> list[Any]:
         """The messages to send. Asking twice for one request accounts for it once."""
@@ -85,7 +87,7 @@ class Request:
         return self._state.conversation.render(self._messages)
 
     def unreduced(self) -> list[Any]:
-        """The request when nothing can be stored: known decisions, and new results whole."""
+        """The request when nothing can be stored: known decisions, and new results unreduced."""
         self._state.follow(self._agent, self._messages, reduce=False)
         return self.render()
 
@@ -105,8 +107,7 @@ class Request:
 
     def _summary(self, order: SummaryOrder) -> Summary:
         assert self._summarize
-        if not self._state.flush(self._agent):  # It stores the bracket's start.
-            raise LogError("no summary is asked for while it could not be stored")
+        self._state.commit(self._agent)  # The bracket's start is stored before the model is asked.
         conversation = self._state.conversation
         messages = conversation.render(self._messages, order.end)
         messages = conversation.arrange([*messages, conversation.format.note(order.instruction)])
@@ -117,26 +118,24 @@ class Request:
             reply = Summary(*reply) if isinstance(reply, tuple) else Summary(reply or "")
         if not isinstance(reply.text, str):
             raise TokenOptimizerError("`summarize` must return text, or text and usage")
-        return reply if reply.usage is None else replace(reply, usage=read_usage(reply.usage))
+        try:
+            return replace(reply, usage=read_usage(reply.usage))
+        except ValueError:  # The summary has been paid for, and our own count stands in.
+            return replace(reply, usage=None)
 
 
-def _sources(step: Step, edit: Edit, first: int) -> list[Node]:
-    """The nodes that an edit replaces. Raises unless the request stays valid without them."""
+def _fault(step: Step, edit: Edit, first: int) -> str | None:
+    """Why the request would not stay valid after `edit`, which may start at `first`."""
     surface = step.surface
     found = [surface.position(key) for key in edit.keys]
     positions = [position for position in found if position is not None and position >= first]
     if not positions or len(positions) < len(found):
-        raise TokenOptimizerError("a plan names a node that it may not edit")
-    nodes = [surface[position] for position in positions]
-    if not edit.note:
-        if len(nodes) > 1 or nodes[0].role != "tool" or nodes[0].media:
-            raise TokenOptimizerError("a plan rewrites something other than one result's text")
-        return nodes
-    start, end = positions[0], positions[-1] + 1
-    whole = edit.keys == tuple(node.key for node in surface[start:end] if node.role != "system")
-    if not (whole and surface.can_cut(start) and surface.can_cut(end)):
-        raise TokenOptimizerError("a plan would part a call from its result")
-    return nodes
+        return "names a node that it may not edit"
+    if edit.note:
+        return None if surface.can_remove(edit.keys) else "would part a call from its result"
+    node = surface[positions[0]]
+    is_text = len(positions) == 1 and node.role == "tool" and not node.media
+    return None if is_text else "rewrites something other than one result's text"
 
 
 def _as_text(value: Any) -> str:

@@ -62,7 +62,7 @@ class Session:
         """
         if _summarising.get() is self._state:
             return list(messages)  # The summary request is already prepared.
-        with self._state.lock:
+        with self._state.turn, self._state.lock:
             self._state.preamble = system, tools
             request = self._request(messages)
 
@@ -78,7 +78,7 @@ class Session:
         """After a context-length error: a smaller request, or None if the error must stand."""
         if _summarising.get() is self._state or not self.agent.settings["compaction"]:
             return None
-        with self._state.lock:
+        with self._state.turn, self._state.lock:
             request = self._request(messages)
 
             def work() -> list[Any] | None:
@@ -115,7 +115,7 @@ class Session:
         def refuse() -> list[Any]:
             raise CompactionError("persistence", "the session log cannot be written")
 
-        with state.lock:
+        with state.turn, state.lock:
             request = self._request(messages)
             return state.durably(self.agent, work, refuse)
 
@@ -142,7 +142,7 @@ class Session:
     def follow(self, messages: Sequence[Any]) -> None:
         """Take in the history between requests, so that `post_execute` sees the model's reply."""
         state, agent = self._state, self.agent
-        with state.lock:
+        with state.turn, state.lock:
             state.durably(agent, lambda: state.follow(agent, messages), lambda: None)
 
     def record_reply(self, id: str) -> None:
@@ -156,7 +156,7 @@ class Session:
             return result.text
         state, agent = self._state, self.agent
 
-        def work() -> str:
+        def shown(reduce: bool = True) -> str:
             node = Node("tool", result.text, call_id=result.call_id, is_error=result.is_error)
             node = state.conversation.history.name(node, agent)
             if result.host_limit and len(result.text) > result.host_limit:
@@ -164,14 +164,11 @@ class Session:
             if not result.call_id:
                 call = json.dumps([result.tool, dict(result.arguments)], default=str)
                 node = replace(node, key=f"{node.key}.{spill_id(call)[-8:]}")
-            if node.edited or node.key in state.journal.unstored:
-                return result.text
-            known = state.journal.decisions.results
-            rewrite = known[node.key] if node.key in known else state.decide(agent, node, result)
+            rewrite = None if node.edited else state.first_form(agent, node, result, reduce)
             return result.text if rewrite is None or rewrite.text is None else rewrite.text
 
-        with state.lock:
-            return state.durably(agent, work, lambda: result.text)
+        with state.turn, state.lock:
+            return state.durably(agent, shown, lambda: shown(reduce=False))
 
     def dispatch_log(self, result: ToolResult) -> str:
         """The text to log of a result that a program received whole."""
@@ -216,17 +213,16 @@ class Session:
     def _ask_summary(self, messages: SummaryRequest) -> Any:
         assert self._summarize
         token = _summarising.set(self._state)
+        self._state.lock.release()
         try:
             return threads.resolve(self._summarize(messages))
         finally:
+            self._state.lock.acquire()
             _summarising.reset(token)
 
     @contextmanager
     def _recording(self) -> Iterator[None]:
         """Hold the session while events are recorded, then store them."""
-        if _summarising.get() is self._state:  # The request that asked for the summary holds it.
-            yield
-            return
         with self._state.lock:
             yield
             self._state.flush(self.agent)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from token_optimizer.context import Context
@@ -14,6 +14,7 @@ from token_optimizer.host import accounts
 from token_optimizer.host.conversation import Conversation
 from token_optimizer.host.decisions import RESULT, Rewrite
 from token_optimizer.host.journal import Journal
+from token_optimizer.settings import SWITCHED_OFF
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.events import Event
 from token_optimizer.values.messages import FRESH, RESTORED, Node
@@ -25,16 +26,18 @@ T = TypeVar("T")
 _MAX_TRIES = 100
 
 
-class _Overtaken(Exception):
-    """Another process decided first. Its decisions are adopted, and the work starts again."""
+class _Overtaken(BaseException):
+    """Another process decided first, so the work starts again. No plugin should catch it."""
 
 
 class State:
-    """Callers hold `lock`."""
+    """Callers hold `lock`, and `turn` too if they use the conversation."""
 
     def __init__(self, context: Context, journal: Journal, format: Format) -> None:
         self.context, self.journal = context, journal
+        self.turn = threading.RLock()
         self.lock = threading.RLock()
+        """It is let go while a summary is awaited, which may need the thread that wants it."""
         self.conversation = Conversation(format, journal.decisions, context.text_of)
         self.preamble: tuple[Any, Any] = None, None
         """The `system` and `tools` of the last request."""
@@ -81,17 +84,16 @@ class State:
             raise _Overtaken
         self.check_undisturbed()
 
-    def flush(self, agent: Agent) -> bool:
-        """Store what waits, outside `durably`'s own commits. Returns whether all of it counts."""
+    def flush(self, agent: Agent) -> None:
+        """Store events that decide nothing, if the log allows."""
         try:
             self.announce(agent, self.journal.refresh())
-            events, decided = self.journal.commit(self.conversation.has_followed)
+            events, _ = self.journal.commit(self.conversation.has_followed)
         except LogError as error:
             self.context.fail(agent, "session-log", error)
             self.journal.give_up()
-            return False
-        self.announce(agent, events)
-        return decided
+        else:
+            self.announce(agent, events)
 
     def check_undisturbed(self) -> None:
         if self._is_disturbed():
@@ -107,43 +109,79 @@ class State:
                 self.context.ask(agent, "session_event", agent=agent, event=event)
 
     def follow(self, agent: Agent, messages: Sequence[Any], reduce: bool = True) -> None:
-        decide = partial(self._decide_node, agent, reduce)
-        self.conversation.follow(messages, agent, decide)
+        def first_form(node: Node) -> Rewrite | None:
+            return self.first_form(agent, node, _result_of(node, node.text), reduce)
 
-    def decide(self, agent: Agent, node: Node, result: ToolResult) -> Rewrite | None:
-        """Run `tools/post-execute` and record the outcome. It counts once it is committed."""
-        surface = self.conversation.surface
-        decision = self.context.ask(
-            agent, "tools_post_execute", agent=agent, result=result, surface=surface
-        )
-        return self._record(agent, node, result.tool, decision or Decision())
+        self.conversation.follow(messages, agent, first_form)
 
-    def restorations(self, agent: Agent, edits: Sequence[Edit]) -> Iterator[Edit]:
-        """For each pointer that `edits` would leave dangling, its form had there been no copy."""
-        edited = {key for edit in edits for key in edit.keys}
-        for node in self.conversation.surface:
-            if node.key in edited or edited.isdisjoint(node.needs):
-                continue
-            if (text := self.conversation.original(node, agent)) is not None:
-                asked = {"agent": agent, "result": _result_of(node, text), "surface": Surface()}
-                decision = self.context.ask(agent, "tools_post_execute", **asked) or Decision()
-                yield Edit((node.key,), decision.content or text, RESTORED, node.spill)
+    def first_form(
+        self, agent: Agent, node: Node, result: ToolResult, reduce: bool = True
+    ) -> Rewrite | None:
+        """What was decided about a result or, if it is new, what `tools/post-execute` decides.
 
-    def _decide_node(self, agent: Agent, reduce: bool, node: Node) -> Rewrite | None:
-        if node.key in self.journal.unstored:
-            return None
-        if not reduce:
-            return self._record(agent, node, node.tool, Decision())
-        return self.decide(agent, node, _result_of(node, node.text))
-
-    def _record(self, agent: Agent, node: Node, tool: str, decision: Decision) -> Rewrite | None:
+        With `reduce` false nothing can be stored, so our policy stands aside. Other plugins are
+        still asked, since they may be hiding a secret.
+        """
+        for known in (self.journal.decisions.results, self.journal.unstored):
+            if node.key in known:
+                rewrite = known[node.key]
+                return rewrite if rewrite and all(map(self._shows, rewrite.needs)) else None
+        asking = agent if reduce else replace(agent, settings=agent.settings.resumed(SWITCHED_OFF))
+        decision = self._decide(asking, result, self.conversation.surface)
         rewrite = None
         if isinstance(text := decision.content, str) and text != node.text:
             form = decision.reason or "plugin"
             edit = Edit((node.key,), text, form, decision.spill, needs=decision.needs)
             rewrite = Rewrite.of(edit, [node], FRESH)
-        self.journal.record(RESULT, **accounts.result(agent, node, tool, decision, rewrite))
+        elif not reduce:
+            decision = replace(decision, reason="log-unavailable")
+        self.journal.record(RESULT, **accounts.result(agent, node, result.tool, decision, rewrite))
         return rewrite
+
+    def restorations(self, agent: Agent, edits: Sequence[Edit] = ()) -> tuple[Edit, ...]:
+        """For each pointer that dangles, or would after `edits`, its form among what stays.
+
+        One dangles with no edit of ours when the caller removes its copy.
+        """
+        edited = {key for edit in edits for key in edit.keys}
+        pointers = self.conversation.surface.view(_Pointers)
+        losing = (node for node in pointers.sound if not edited.isdisjoint(node.needs))
+        keys = {node.key for node in [*pointers.dangling, *(losing if edited else ())]} - edited
+        restored, after = [], Surface()
+        for node in self.conversation.surface if keys else ():
+            if node.key in edited:
+                node = replace(node, version=FRESH + 1, form="", memo={})
+            elif node.key in keys and (text := self.conversation.original(node, agent)):
+                decision = self._decide(agent, _result_of(node, text), after)
+                text, needs = decision.content or text, decision.needs
+                restored.append(Edit((node.key,), text, RESTORED, node.spill, needs=needs))
+                node = replace(node, text=text, form=RESTORED, memo={})
+            after.append(node)
+        return tuple(restored)
+
+    def _decide(self, agent: Agent, result: ToolResult, surface: Surface) -> Decision:
+        asked = {"agent": agent, "result": result, "surface": surface}
+        return self.context.ask(agent, "tools_post_execute", **asked) or Decision()
+
+    def _shows(self, key: str) -> bool:
+        position = (surface := self.conversation.surface).position(key)
+        return position is not None and surface[position].is_current
+
+
+class _Pointers:
+    def __init__(self) -> None:
+        self.sound: list[Node] = []
+        self.dangling: list[Node] = []
+        self._shown: set[str] = set()
+
+    def add(self, position: int, node: Node) -> None:
+        if node.needs:
+            (self.sound if self._shown.issuperset(node.needs) else self.dangling).append(node)
+        if node.is_current:
+            self._shown.add(node.key)
+
+    def withdraw(self, node: Node) -> None:
+        """Nothing points to the user's words."""
 
 
 def _result_of(node: Node, text: str) -> ToolResult:

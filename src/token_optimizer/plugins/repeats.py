@@ -51,14 +51,16 @@ class _Shown:
 
 
 def _copies(node: Node) -> list[Copy]:
-    """What a result shows, or what a call wrote."""
-    if node.call and node.is_current and _LEAST_CHARS <= len(node.text) <= _MOST_CHARS:
-        label = f"the earlier result of {node.tool} {arguments.subject(node.call.parsed)}"
-        return [Copy.of(node.key, label.rstrip(), node.text.split("\n"))]
-    return [
-        Copy.of(node.key, f"your earlier {call.name} {arguments.subject(call.parsed)}", lines)
-        for call in node.calls
-        if _LEAST_CHARS <= len(call.arguments) <= _MOST_CHARS
-        for field in arguments.fields(call.parsed)
-        if not field.is_replaced_text and len(lines := field.written()) > 1
-    ]
+    """What a result shows, or what each call wrote. One with nothing to offer still counts."""
+    if node.call:
+        offered = node.is_current and _LEAST_CHARS <= len(node.text) <= _MOST_CHARS
+        label = f"result of {node.tool} {arguments.subject(node.call.parsed)}"
+        return [Copy.of(node.key, label.rstrip(), node.text.split("\n") if offered else [])]
+    copies = []
+    for call in node.calls:
+        offered = node.is_current and _LEAST_CHARS <= len(call.arguments) <= _MOST_CHARS
+        fields = arguments.fields(call.parsed) if offered else ()
+        lines = [line for each in fields if not each.is_replaced_text for line in each.written()]
+        label = f"call of {call.name} {arguments.subject(call.parsed)}"
+        copies.append(Copy.of(node.key, label.rstrip(), lines))
+    return copies

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from token_optimizer import excerpts
 from token_optimizer.context import Context
-from token_optimizer.errors import ArchiveError
+from token_optimizer.errors import ArchiveError, LogError
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.reducers.placeholders import continued, short
 from token_optimizer.spills import InvalidId, Unavailable
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
+from token_optimizer.values.results import Artifact
 
 # Every request pays for this definition, so it is terse.
 TOOL = Tool(
@@ -34,6 +37,8 @@ TOOL = Tool(
 
 
 class Retrieval:
+    provides = "retrieval"
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -47,14 +52,15 @@ class Retrieval:
             return None
         try:
             spill, selection = _spill_id(arguments), excerpts.Selection.of(arguments)
-            reply = selection.excerpt(self._context.load(agent, spill).document)
+            reply = self._excerpt(agent, spill, selection)
         except excerpts.BadSelection as error:
             reply = f"Error: {error}."
         except InvalidId as error:
             reply = f"Error: {error}. Copy the id from the marker: sha256: and 12 to 64 hex digits."
         except ArchiveError as error:
-            if not isinstance(error, Unavailable):
-                self._context.fail(agent, "retrieval", error)
+            with suppress(LogError):
+                if not isinstance(error, Unavailable) or _was_published(agent, spill):
+                    self._context.fail(agent, "retrieval", error)
             reply = (
                 f"Error: {error}. If the id is copied correctly, trying again will not help: "
                 "run the original tool again if you still need its output."
@@ -62,6 +68,31 @@ class Retrieval:
         failed = reply.startswith("Error: ")
         agent.log.record("retrieval", tool=name, tokens=agent.cost(reply), failed=failed)
         return reply
+
+    def _excerpt(self, agent: Agent, spill: str, selection: excerpts.Selection) -> str:
+        """A search that finds nothing in a transcript goes on through the earlier ones."""
+        asked = artifact = self._context.load(agent, spill)
+        if selection.query and not (selection.offset or selection.start_line or selection.end_line):
+            while (earlier := continued(artifact.text)) and not _has(artifact, selection.query):
+                artifact = self._context.load(agent, earlier)
+        if artifact is asked or not _has(artifact, selection.query):
+            return selection.excerpt(asked.document)
+        found = selection.excerpt(artifact.document)
+        return f"In the earlier transcript {short(artifact.id)}: {found}"
+
+
+def _has(artifact: Artifact, query: str) -> bool:
+    return next(artifact.document.find(query), None) is not None
+
+
+def _was_published(agent: Agent, spill: str) -> bool:
+    """Whether the id is one of ours, which tells a lost file from the model's mistake."""
+    edits = [
+        event.data["edit"] for event in agent.log.events("tool/result") if "edit" in event.data
+    ]
+    edits += [edit for event in agent.log.events("surface/cut") for edit in event.data["edits"]]
+    digits = spill.removeprefix("sha256:")
+    return any(digits in edit["spill"] or digits in (edit["text"] or "") for edit in edits)
 
 
 def _spill_id(arguments: Mapping[str, Any]) -> str:

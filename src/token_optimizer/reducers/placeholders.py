@@ -19,6 +19,7 @@ _NAME = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _PATH_LINE = re.compile(r"[\w.@~:-]*+(?:[/\\][\w.@-]++)++")
+_CONTINUES = "[This transcript continues "
 _SCANNED_CHARS = 200_000
 _TELLING_CHARS = 12
 """A shorter line, such as a brace, says nothing alone, and stays or goes with the line before."""
@@ -27,6 +28,17 @@ _TELLING_CHARS = 12
 def short(spill: str) -> str:
     """The shortest id that `retrieve_spill` takes."""
     return spill[: len("sha256:") + 12]
+
+
+def continuing(spill: str) -> str:
+    """The first line of a transcript that follows on from another."""
+    return f"{_CONTINUES}{spill}]"
+
+
+def continued(text: str) -> str | None:
+    """The id of the transcript that `text` follows on from."""
+    found = re.match(rf"{re.escape(_CONTINUES)}(sha256:[0-9a-f]{{64}})\]", text)
+    return found[1] if found else None
 
 
 def for_result(spill: str, mentions: Sequence[str]) -> str:

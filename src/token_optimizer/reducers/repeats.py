@@ -48,16 +48,23 @@ class Index:
     def __init__(self) -> None:
         # Integers only: tuples by the hundred thousand keep the garbage collector busy.
         self._copies: list[Copy] = []
+        self._alike: dict[str, list[Copy]] = {}
         self._places: dict[int, int] = {}
         self._earlier: dict[int, int] = {}
 
     def add(self, copy: Copy) -> None:
         first = len(self._copies) * _MOST_LINES
         self._copies.append(copy)
+        self._alike.setdefault(copy.label, []).append(copy)
         for place, gram in zip(count(first, self._STEP), copy.grams(self._STEP)):
             if gram in self._places:
                 self._earlier[place] = self._places[gram]
             self._places[gram] = place
+
+    def name(self, copy: Copy) -> str:
+        """Which of the texts with its label it is. No cut changes the count from the newest."""
+        later = next(n for n, each in enumerate(reversed(self._alike[copy.label])) if each is copy)
+        return f"the last{f'-but-{later}' if later else ''} {copy.label}"
 
     def _newest(self, gram: int) -> Iterator[tuple[Copy, int]]:
         place = self._places.get(gram)
@@ -103,7 +110,7 @@ def point(text: str, original: str, index: Index) -> tuple[str, tuple[str, ...]]
             first, last = (numbers[new.lines[at]] if numbers else at + 1 for at in (before, after))
             if min(after - before, last - first) < _GRAM:
                 continue
-            where = "likewise" if keys[-1:] == [copy.key] else f"the same as in {copy.label}"
+            where = "likewise" if keys[-1:] == [copy.key] else f"the same as in {index.name(copy)}"
             shown += [
                 *new.lines[done : before + 1],
                 f"[lines {first + 1}-{last - 1} omitted: {where}]",

@@ -11,10 +11,12 @@ from typing import Any
 
 from token_optimizer.settings.keys import KEYS, LIVE, complete, validate
 
-__all__ = ["ROW", "Settings", "validate"]
+__all__ = ["ROW", "SWITCHED_OFF", "Settings", "validate"]
 
 ROW = "dsh-token-optimizer"
 provides = "settings"
+SWITCHED_OFF = {"keepTools": ["*"], "compaction": False}
+"""Under these, nothing more is cut."""
 
 
 class Settings(Mapping[str, Any]):
@@ -30,12 +32,16 @@ class Settings(Mapping[str, Any]):
         return cls(complete(config, home), home)
 
     def frozen(self) -> dict[str, Any]:
-        """What a session keeps from its start."""
-        return {key: value for key, value in self.items() if key not in LIVE}
+        """What a session keeps from its start. An archive within the home moves with it."""
+        values = {key: value for key, value in self.items() if key not in LIVE}
+        if (root := Path(values["archiveRoot"])).is_relative_to(self.home):
+            values["archiveRoot"] = root.relative_to(self.home).as_posix()
+        return values
 
     def resumed(self, frozen: Mapping[str, Any]) -> Settings:
         """These settings, as a session that froze `frozen` sees them."""
-        return Settings({**self, **frozen}, self.home)
+        values = {**self, **frozen}
+        return Settings(values | {"archiveRoot": str(self.home / values["archiveRoot"])}, self.home)
 
     def keeps(self, tool: str) -> bool:
         """Whether `keepTools` protects this tool's results."""

@@ -31,7 +31,10 @@ class Key:
 
 
 def _path(key: str, value: Any) -> str:
-    return str(Path(rules.name(key, value)).expanduser().absolute())
+    try:
+        return str(Path(rules.name(key, value)).expanduser().absolute())
+    except RuntimeError:
+        raise BadKey(key, "starts with the home folder of an unknown user") from None
 
 
 def _tokenizer(key: str, value: Any) -> str:

@@ -93,6 +93,14 @@ class Surface(Sequence[Node]):
             return False
         return not before.role == after.role == "assistant"
 
+    def can_remove(self, keys: Sequence[str]) -> bool:
+        """Whether these nodes are whole exchanges in a row, with only system messages between."""
+        start, last = self.position(keys[0]), self.position(keys[-1])
+        if start is None or last is None:
+            return False
+        between = [node.key for node in self[start : last + 1] if node.role != "system"]
+        return between == list(keys) and self.can_cut(start) and self.can_cut(last + 1)
+
     @overload
     def __getitem__(self, index: int) -> Node: ...
     @overload

@@ -23,7 +23,7 @@ _RETRY_GROWTH = 0.1
 """The share of the threshold that the prompt must gain before a failed summary is tried again."""
 _MASKED_LOAD = 0.5
 """The share of the goal that masking must reach, or the next cut would follow too soon."""
-_LEAST_WORDS, _MOST_WORDS = 1000, 20_000
+_LEAST_WORDS, _MOST_WORDS = 2500, 20_000
 
 
 class Engine:
@@ -55,21 +55,27 @@ class _Automatic:
     @hookimpl(trylast=True)
     def agent_pressure(self, step: Step) -> Plan | None:
         limits = limits_for(step.agent, policy_for(step.agent, self._own))
-        if limits is None or limits.retain >= limits.threshold:
-            problem = "its window is unknown: pass context_window"
-            problem = "the retained tail fills its threshold" if limits else problem
+        if limits is None or limits.threshold <= 0:
+            problem = "no room is left for a prompt" if limits else "its window is unknown"
             if step.agent.model or limits:
-                self._context.warn_once("no compaction", model=step.agent.model, cause=problem)
+                self._warn(step, f"{problem}: check context_window")
             return None
-        if step.pressure < limits.threshold:
-            return None
-        job = _Job(self._context, step, self._own, limits.retain, limits.threshold)
-        worthwhile = job.old.tokens >= _LEAST_RANGE * limits.threshold
-        if worthwhile and job.order and job.may_ask and (plan := job.summarise()):
-            return plan
-        if step.pressure >= _DANGER * limits.room:
-            return job.shrink() or _Job(self._context, step, self._own, 0, job.goal).squeeze()
-        return job.shrink() if worthwhile and not job.order else None
+        # No cut reaches the overhead, so the conversation may always use half of what that leaves.
+        goal = max(limits.threshold, (step.overhead + limits.room) // 2)
+        in_danger = step.pressure >= max(goal, _DANGER * limits.room)
+        if limits.retain >= limits.threshold:
+            self._warn(step, "the retained tail fills its threshold")
+        elif step.pressure >= limits.threshold:
+            job = _Job(self._context, step, self._own, limits.retain, limits.threshold)
+            worthwhile = job.old.tokens >= _LEAST_RANGE * limits.threshold
+            if worthwhile and job.order and job.may_ask and (plan := job.summarise()):
+                return plan
+            if (in_danger or (worthwhile and not job.order)) and (plan := job.shrink()):
+                return plan
+        return _Job(self._context, step, self._own, 0, goal).squeeze() if in_danger else None
+
+    def _warn(self, step: Step, cause: str) -> None:
+        self._context.warn_once("no summaries", model=step.agent.model, cause=cause)
 
     @hookimpl(trylast=True)
     def agent_overflow(self, step: Step) -> Plan | None:
@@ -142,14 +148,28 @@ class _Job:
     def fold(self) -> Plan | None:
         if all(node.form == "checkpoint" for node in self.old.nodes):
             return None
-        return shrink.fold(self._step, self.old, self._checkpoint, self._budget // 2)
+        return shrink.fold(self._step, self.old, self._checkpoint, self._budget // 2, self._archive)
 
     def squeeze(self) -> Plan | None:
         """Whatever it takes: with the old range gone, the results that remain are clipped."""
         needed = self._step.pressure - self.goal
         if needed > self.old.tokens and (plan := shrink.clip(self._step, needed, self._archive)):
             return plan
-        return self.shrink() or shrink.clip(self._step, max(1, needed), self._archive)
+        plan = self.shrink() or shrink.clip(self._step, max(1, needed), self._archive)
+        return plan or self._fold_newest()
+
+    def _fold_newest(self) -> Plan | None:
+        """For an exchange that no clipping makes fit, such as one of many results or images."""
+        surface, limits = self._step.surface, self._step.limits
+        ends = (at for at in range(len(surface), 0, -1) if surface[at - 1].role == "tool")
+        whole = Range.up_to(surface, next(ends, 0))
+        if (
+            not limits
+            or not self._step.pressure - whole.tokens < limits.room <= self._step.pressure
+        ):
+            return None
+        checkpoint = Checkpoint.of(self._step.agent, whole.nodes, self._budget)
+        return shrink.fold(self._step, whole, checkpoint, self._budget // 2, self._archive)
 
     @property
     def _budget(self) -> int:
@@ -160,4 +180,4 @@ class _Job:
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
-        return Checkpoint.of(self._step.agent, self.old.nodes, self._budget, self._archive)
+        return Checkpoint.of(self._step.agent, self.old.nodes, self._budget)

@@ -46,9 +46,13 @@ class Range:
 
     @classmethod
     def before_tail(cls, surface: Surface, retain: int) -> Range:
-        """All before the newest `retain` tokens, which are widened to keep calls with results."""
+        """All before the newest `retain` tokens, widened to whole exchanges and the unseen."""
         newest = len(surface) - 1
         end = bisect_left(range(newest), True, key=lambda at: surface.tokens(at + 1) < retain)
+        return cls.up_to(surface, min(end, surface.seen))
+
+    @classmethod
+    def up_to(cls, surface: Surface, end: int) -> Range:
         while not surface.can_cut(end):
             end -= 1
         nodes = [node for node in surface[:end] if node.role != "system"]

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from token_optimizer.plugins.compaction.checkpoint import Archive, Checkpoint, instructs, summary_in
+from collections.abc import Callable, Sequence
+
+from token_optimizer.plugins.compaction.checkpoint import Checkpoint, summary_in
 from token_optimizer.plugins.compaction.policy import Range
 from token_optimizer.reducers import placeholders
+from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.reducers.marker import mark
 from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit, Plan, Step
+
+Archive = Callable[[Sequence[str]], list[str]]
 
 COMPONENTS = ("mask", "fold", "clip")
 
@@ -22,7 +27,9 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     results = [
         node
         for node in old.nodes
-        if node.role == "tool" and not node.media and not instructs(agent, node)
+        if node.role == "tool"
+        and not node.media
+        and not (agent.settings.keeps(node.tool) or is_instruction(node.text))
     ]
     cost = agent.cost(placeholders.for_result("sha256:" + "0a" * 32, ()))
     results = [node for node in results if node.tokens > 2 * cost and node.is_current]
@@ -37,7 +44,9 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     return Plan("mask", tuple(edits))
 
 
-def fold(step: Step, old: Range, checkpoint: Checkpoint, budget: int) -> Plan | None:
+def fold(
+    step: Step, old: Range, checkpoint: Checkpoint, budget: int, archive: Archive
+) -> Plan | None:
     """Replace the old range with a checkpoint that lists its last steps in place of a summary."""
     count = step.agent.counter.count
     earlier = "".join(map(summary_in, old.nodes)).partition(_OUTLINE)[0].strip()
@@ -49,12 +58,16 @@ def fold(step: Step, old: Range, checkpoint: Checkpoint, budget: int) -> Plan | 
             break
         outline.append(line)
     edit = checkpoint.edit("\n".join([earlier, _OUTLINE, *reversed(outline)]))
-    return Plan("fold", (edit,)) if step.agent.cost(edit.text) < old.tokens else None
+    if step.agent.cost(edit.text) >= old.tokens:
+        return None
+    archive(checkpoint.originals)
+    return Plan("fold", (edit,))
 
 
 def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
     """Cut the middle out of the largest results, the newest included, down to one common size."""
-    results = [node for node in step.surface if node.role == "tool" and not node.media]
+    # A pointer waits: clipping its copy gives it its text back, and then it can be clipped too.
+    results = [n for n in step.surface if n.role == "tool" and not (n.media or n.needs)]
     results.sort(key=lambda node: node.tokens, reverse=True)
     total = size = 0
     for count, node in enumerate(results, 1):

@@ -8,7 +8,7 @@ from typing import Any
 
 from token_optimizer import diagnostics
 from token_optimizer.context import Context
-from token_optimizer.plugins.compaction.checkpoint import Checkpoint
+from token_optimizer.plugins.compaction.checkpoint import FORM, Checkpoint, bare
 from token_optimizer.plugins.compaction.policy import Policy, Range
 from token_optimizer.values.messages import Summary
 from token_optimizer.values.plans import Plan, Step, SummaryOrder
@@ -33,6 +33,8 @@ what each file that was read or changed holds, and what was tried and failed, so
 is done twice. If earlier notes appear above, work in whatever of them is still true. Write about \
 the task, not about these notes or the shortening of the conversation."""
 
+_MOST_LOST = 2
+"""A caller that slides a window over its history would otherwise pay for one at every step."""
 _LEAST_REPLY_TOKENS = 256
 _LARGEST_SHARE = 0.75
 """A checkpoint above this share of its range would bring the threshold straight back."""
@@ -41,7 +43,7 @@ _LARGEST_SHARE = 0.75
 def order_for(step: Step, policy: Policy, old: Range) -> SummaryOrder | None:
     """The summary request, unless nobody can answer it or it would overflow the window itself."""
     agent, max_tokens = step.agent, policy["maxTokens"]
-    if step.summarize is None or not old.nodes:
+    if step.summarize is None or not old.nodes or _summaries_lost(step) >= _MOST_LOST:
         return None
     if agent.context_window:
         free = agent.context_window - _prompt_tokens(step, old.end)
@@ -62,6 +64,7 @@ def summarise(
     """
     assert step.summarize
     agent, bracket = step.agent, {"compactionId": os.urandom(8).hex(), "pressure": step.pressure}
+    context.archive_all(agent, checkpoint.originals)
     agent.log.record("compaction/start", **bracket)
     try:
         reply = step.summarize(order)
@@ -72,7 +75,7 @@ def summarise(
     edit, bill = checkpoint.edit(reply.text), _bill(step, order, reply)
     if not reply.committed:
         problem = None
-        if not reply.text.strip():
+        if not bare(reply.text):
             problem = "the summary is empty"
         elif reply.cut_off or bill["outputTokens"] >= order.max_tokens:
             problem = "the summary was cut off by maxTokens"
@@ -89,8 +92,22 @@ def summarise(
         "model": order.model,
         "maxTokens": order.max_tokens,
     }
-    agent.log.record("compaction/summary", **details)
+    agent.log.record(
+        "compaction/summary",
+        **details,
+        tip=step.surface[step.surface.seen - 1].key,
+        lost=_summaries_lost(step),
+    )
     return Plan(COMPONENT, (edit,), details, closing=("compaction/end", {**bracket, **bill}))
+
+
+def _summaries_lost(step: Step) -> int:
+    """How many summaries in a row the caller has undone by editing or trimming their range."""
+    last = step.agent.log.last("compaction/summary")
+    if last is None or step.surface.position(last.data["tip"]) is None:
+        return 0
+    standing = any(node.form == FORM for node in step.surface)
+    return 0 if standing else int(last.data["lost"]) + 1
 
 
 def _prompt_tokens(step: Step, end: int) -> int:

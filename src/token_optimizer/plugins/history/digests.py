@@ -39,6 +39,7 @@ def goes_whole(agent: Agent, surface: Surface, exchange: Exchange) -> bool:
         and surface.can_cut(exchange.start)
         and surface.can_cut(exchange.end)
         and not any(node.media for node in exchange.nodes)
+        and all(any(r.call in node.calls for node in exchange.nodes) for r in exchange.results)
         and all(_may_age(agent, node) and not _must_show(node) for node in exchange.results)
     )
 
@@ -87,7 +88,7 @@ class Digests:
                 yield f"- You said: {node.text}"
             for call in node.calls:
                 draft.originals.append(call.arguments)
-                results = [each for each in nodes if each.call and each.call_id == call.id]
+                results = [each for each in nodes if each.call == call]
                 yield from self._call(call, results, draft)
 
     def _call(self, call: Call, results: list[Node], draft: Draft) -> Iterator[str]:

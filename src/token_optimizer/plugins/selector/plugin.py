@@ -128,7 +128,7 @@ def _run(context: Context, job: Job, stage: Stage) -> Plan | None:
     if verdict.offers and stage.phase == "pressure" and (wait := _reason_to_wait(job)):
         verdict = replace(verdict, reason=wait, offers=())
     if verdict.figures.get("shortfallTokens"):
-        context.warn_once("a step's results stay above aggregateTargetTokens", session=agent.id)
+        context.warn_once("a step's results stay above aggregateTargetTokens")
     if not verdict.offers:
         _note(agent, stage, verdict)
         return None
