@@ -58,7 +58,7 @@ class Conversation:
         return nodes[max(newest, self._last_anchor, *(node.index for node in edited))]
 
     def apply(self, cut: Sequence[Rewrite], anchor: Node, agent: Agent) -> None:
-        """Carry out the edits of a cut whose nodes are still as they were, and have not had them."""
+        """Carry out the edits of a cut whose nodes are still here, and have not had them."""
         self._last_anchor = anchor.index
         nodes: list[Node | None] = list(self.surface)
         first = len(nodes)
