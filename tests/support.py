@@ -1,9 +1,12 @@
 """Builders of Chat Completions histories, and checks that many tests share."""
 
 import json
+import os
 import random
 import re
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -61,6 +64,12 @@ def assert_paired(messages):
             assert not waiting
             waiting = {each["id"] for each in message.get("tool_calls") or ()}
     assert not waiting
+
+
+def require(present, reason):
+    """Skip the test on a machine that lacks something. CI has to run it."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def code_blocks(page, language):

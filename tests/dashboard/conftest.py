@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support import ANTHROPIC_PRICES
+from support import ANTHROPIC_PRICES, require
 
 
 @pytest.fixture
@@ -24,8 +24,7 @@ def address(home):
 # For one module only: while Playwright runs, its thread has an event loop that others trip over.
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
+    require(chromium := shutil.which("chromium"), "chromium is not on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 

@@ -1,8 +1,9 @@
 from importlib.util import find_spec
 
 import pytest
-from dsh.rig import Rig, has_sandbox, require
+from dsh.rig import Rig, has_sandbox
 from dsh.scripted_model import ScriptedModel
+from support import require
 
 
 @pytest.fixture

@@ -32,12 +32,6 @@ FAILING_RUN = "".join(
 RUN_TESTS = Call("bash", {"description": "Run the tests", "command": "sh ./run-tests"})
 
 
-def require(present, reason):
-    """Skip the test on a machine that lacks something. CI has to run it."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
 @cache
 def has_sandbox():
     """On Linux, DSH's shell needs bubblewrap, which some containers have but cannot run."""

@@ -6,10 +6,10 @@ import threading
 
 import pytest
 import yaml
-from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, require, retrieve
+from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, retrieve
 from dsh.scripted_model import OVERFLOW, Call, Say
 from playwright.sync_api import expect, sync_playwright
-from support import code_blocks
+from support import code_blocks, require
 
 MARKUP = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
 
