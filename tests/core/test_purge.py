@@ -86,6 +86,14 @@ def test_by_age(use, home, monkeypatch, by_setting):
     )
 
 
+def test_retention_leaves_sessions_that_its_log_does_not_know(use, home, monkeypatch):
+    spills.save(home / "token-optimizer-spill", "another home's", None, ["SECRET-OF-theirs"])
+    later = time.time() + 40 * 86_400
+    monkeypatch.setattr(time, "time", lambda: later)
+    use("new", {"retentionDays": 30})
+    assert on_disk(home, "theirs")
+
+
 def test_a_live_session_that_was_purged_archives_its_history_again(use):
     session = use("live")
     purge("--all")

@@ -245,9 +245,15 @@ def test_with_compaction_off_only_dsh_cuts_and_its_cuts_are_named(rig):
 
 
 def test_a_program_gets_whole_values_and_the_log_a_short_copy(rig):
+    from deepseek_harness_runtime import bundled_runtime_path
+
     rig.install("sdk")
+    tests = {**RUN_TESTS.arguments, "command": (rig.workspace / "run-tests").read_text()}
+    # `run_code` starts DSH's executable in the sandbox, which hides the temporary folder. In the
+    # workspace it is visible wherever the checkout lies.
+    rig.workspace = bundled_runtime_path().parent
     code = f"""
-        const run = await tools.bash({json.dumps(RUN_TESTS.arguments)})
+        const run = await tools.bash({json.dumps(tests)})
         return `got ${{run.stdout.text.length}}`"""
 
     def look_up(_request):

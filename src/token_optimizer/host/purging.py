@@ -40,12 +40,9 @@ class Purge:
         return cls._plan(records, root, lambda folder, record: folder.name in named)
 
     @classmethod
-    def before(cls, records: list[Record], root: Path, moment: float, keep: str = "") -> Purge:
-        kept = spills.folder(root, keep).name
-
+    def before(cls, records: list[Record], root: Path, moment: float) -> Purge:
         def is_idle(folder: Path, record: Record | None) -> bool:
-            last_used = record.updated if record else _last_written(folder)
-            return folder.name != kept and last_used < moment
+            return (record.updated if record else _last_written(folder)) < moment
 
         return cls._plan(records, root, is_idle)
 
@@ -99,7 +96,10 @@ class Retention:
         # Without a log on disk nothing says which sessions are in use.
         if (log := log_of(self._context)) and log.path:
             root, moment = Path(settings["archiveRoot"]), now - settings["retentionDays"] * DAY
-            Purge.before(log.records(), root, moment, keep=agent.id).carry_out(log)
+            # Only sessions of this log: another home may share the archive, and be using the rest.
+            records = log.records()
+            idle = [each.id for each in records if each.updated < moment and each.id != agent.id]
+            Purge.of_sessions(records, root, idle).carry_out(log)
 
 
 def session_folders(records: Iterable[Record], root: Path) -> list[Path]:
