@@ -33,19 +33,20 @@ class Field(NamedTuple):
         )
 
 
-def fields(value: Any, name: str = "", depth: int = 0) -> Iterator[Field]:
-    """Every text among the arguments, under the name of its key."""
-    if isinstance(value, str):
-        yield Field(name, value)
-    elif isinstance(value, Mapping | list) and depth < _MAX_DEPTH:
-        items = value.items() if isinstance(value, Mapping) else ((name, item) for item in value)
-        for key, item in items:
-            yield from fields(item, str(key), depth + 1)
+def fields(value: Any, name: str = "", depth: int = 0) -> list[Field]:
+    """Every text in a mapping or a list of arguments, under the name of its key."""
+    found = []
+    for key, item in ((name, each) for each in value) if isinstance(value, list) else value.items():
+        if isinstance(item, str):
+            found.append(Field(str(key), item))
+        elif isinstance(item, (dict, list)) and depth < _MAX_DEPTH:
+            found += fields(item, str(key), depth + 1)
+    return found
 
 
 def subject(arguments: Mapping[str, Any]) -> str:
     """A few words that tell one call from another: its command, its file or its pattern."""
-    given = list(fields(arguments))
+    given = fields(arguments)
     for word in ("command", "cmd", "path", "file", "pattern", "url", ""):
         for name, text in given:
             # A command of one word, such as "view", says less than the path beside it.
@@ -69,7 +70,7 @@ def lasting_lines(arguments: Mapping[str, Any]) -> Iterator[str | None]:
     It edits again where it has edited, and runs again what it has run, but seldom returns to a
     file or a script that it wrote whole, and never to text that it removed.
     """
-    given = list(fields(arguments))
+    given = fields(arguments)
     replaces = any(each.is_replaced_text for each in given)
     for field in given:
         if field.is_replaced_text or (field.name in _REMARKS and "\n" not in field.text):

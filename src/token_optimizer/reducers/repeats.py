@@ -54,8 +54,10 @@ class Index:
 
     def add(self, copy: Copy) -> None:
         first = len(self._copies) * _MOST_LINES
-        self._copies.append(copy)
         self._alike.setdefault(copy.label, []).append(copy)
+        if len(copy.lines) < _LEAST_LINES:
+            return
+        self._copies.append(copy)
         for place, gram in zip(count(first, self._STEP), copy.grams(self._STEP)):
             if gram in self._places:
                 self._earlier[place] = self._places[gram]
@@ -122,8 +124,7 @@ def point(text: str, original: str, index: Index) -> tuple[str, tuple[str, ...]]
 
 def without_numbers(lines: Sequence[str]) -> Sequence[str]:
     """`lines` without their line numbers. A number that does not count on is data, and stays."""
-    found = list(map(_NUMBERED.match, lines))
-    if not any(found):
+    if len(lines) < 2 or not any(found := list(map(_NUMBERED.match, lines))):
         return lines
     numbers = [-9, *(int(each[1]) if each else -9 for each in found), -9]
     return [

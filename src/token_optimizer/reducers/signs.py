@@ -7,6 +7,8 @@ it does not fit the template of the lines around it.
 from __future__ import annotations
 
 import re
+from itertools import groupby
+from operator import itemgetter
 
 _FAILURE_WORDS = (
     "error|errors|err!|fail|fails|failed|failing|failure|failures|fatal|panic|panicked|exception|"
@@ -15,9 +17,16 @@ _FAILURE_WORDS = (
     "segmentation fault|undefined reference|caused by|"
     "fehler|fehlgeschlagen|erreur|échec|erro|errore|falha|fallo|falló|ошибка|сбой"
 )
-_FAILURE_MARKS = "[✗✘✕✖❌●]|错误|錯誤|失败|失敗|异常|冲突|エラー|오류|실패"
-# Without boundaries or case folding this scan is several times faster, so it goes first.
-_ALARM = re.compile(f"{_FAILURE_WORDS}|{_FAILURE_MARKS}|warn|deprecat|警告")
+_FAILURE_MARKS = "✗|✘|✕|✖|❌|●|错误|錯誤|失败|失敗|异常|冲突|エラー|오류|실패"
+# Without boundaries or case folding this scan is several times faster, so it goes first. It is
+# faster still for trying only the words that start with the character at hand.
+_ALARMS = sorted(f"{_FAILURE_WORDS}|{_FAILURE_MARKS}|warn|deprecat|警告".split("|"))
+_ALARM = re.compile(
+    "|".join(
+        f"{first}(?:{'|'.join(word[1:] for word in words)})"
+        for first, words in groupby(_ALARMS, key=itemgetter(0))
+    )
+)
 _FAILURE = re.compile(
     rf"(?<![\w/.-])(?<!\b0 )(?<!\bno )(?i:{_FAILURE_WORDS})"
     r"(?![\w/-]|\.\w|\s0(?:,|$))"

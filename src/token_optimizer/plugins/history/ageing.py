@@ -120,7 +120,8 @@ def _saving(step: Step, exchange: Exchange) -> int:
         guess = 0.0
         for node in digests.leaving(step.agent, step.surface, exchange):
             if node.role == "assistant":
-                guess += _ARGUMENT_SHARE * (node.tokens - step.agent.cost(node.text))
+                written = sum(len(call.arguments) for call in node.calls) + len(node.reasoning)
+                guess += _ARGUMENT_SHARE * node.tokens * written / (written + len(node.text) + 1)
             elif node.is_current:
                 guess += _RESULT_SHARE * node.tokens
             guess -= _ENTRY_TOKENS
