@@ -62,6 +62,16 @@ def test_old_exchanges_go_in_rare_batches_that_pay(load):
     assert "handle_0" in shown and "order.close(0)" in shown and source(0)[6] not in shown
 
 
+def test_ageing_waits_while_the_agent_keeps_retrieving(load):
+    history = work(60)
+    for at in range(len(history), 1, -8):
+        history[at:at] = exchange(f"back{at}", "Found 1 match.", "retrieve_spill")
+    session = load(prices=ANTHROPIC_PRICES).session("s")
+    assert not breaks(replay(session, history))
+    later = [*history, *(each for n in range(20) for each in exchange(f"calm{n}", "ok"))]
+    assert "Archived as" in session.prepare(later)[2]["content"]
+
+
 def test_cheap_cache_reads_make_cuts_rarer(load):
     def cuts(name, read_price):
         host = load(prices=ANTHROPIC_PRICES | {"cacheRead": read_price})

@@ -62,6 +62,7 @@ _WORDS = {
     "signed-reasoning": "an edit would discard signed reasoning, so it waits for a user turn",
     "no-cold-results": "no result was both old and large enough to clear",
     "not-yet-paid-back": "clearing would not yet pay for the cache that it breaks",
+    "agent-is-retrieving": "the agent keeps going back to text that was cut",
     "summary-due": "clearing could not free enough to put off a summary",
     "fork-prefix": "a child's first request keeps its parent's cached prefix",
 }

@@ -190,7 +190,10 @@ class SessionLog:
             make_private_folder(self.path.parent)
             open_private(self.path, "ab").close()
         database = sqlite3.connect(
-            self.path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self.path or ":memory:",
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             self._set_up(database)

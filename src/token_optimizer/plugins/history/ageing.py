@@ -87,6 +87,8 @@ def _choose(step: Step, among: Sequence[Exchange] | None = None) -> _Batch | str
         saving = sum(_saving(step, each) for each in cold)
         relieves = step.pressure - saving <= _RELIEF * step.limits.threshold
         return _Batch(cold, saving, 0) if relieves else "summary-due"
+    if view.keeps_retrieving:
+        return "agent-is-retrieving"
 
     allowance, best, best_gain = _allowance(step), None, 0.0
     saving = cached_saving = rent = 0

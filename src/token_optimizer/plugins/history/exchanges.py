@@ -9,10 +9,13 @@ from token_optimizer.reducers import arguments
 from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.reading import is_read
 from token_optimizer.values.messages import Node
+from token_optimizer.values.results import RETRIEVAL_TOOLS
 
 NEWEST_RESULTS = 10
 STUDY_REPLIES = 15
 """How long a read stays warm while the agent has not yet acted on what it read."""
+RETRIEVALS, WITHIN_REPLIES = 3, 20
+"""This many replies that retrieve show that the agent needs its old text."""
 LEAST_RESULT_TOKENS = 70
 LARGE_ARGUMENT_CHARS = 200
 
@@ -63,9 +66,15 @@ class Exchanges:
         """Those past the newest results that still have something to give, oldest first."""
         self.pointers: list[Node] = []
         self._results = 0
+        self._retrieving: deque[int] = deque(maxlen=RETRIEVALS)
         self._open: Exchange | None = None
         self._recent: deque[Exchange] = deque()
         self._unacted: list[Exchange] = []
+
+    @property
+    def keeps_retrieving(self) -> bool:
+        replies = self._retrieving
+        return len(replies) == RETRIEVALS and replies[0] > self.replies - WITHIN_REPLIES
 
     def add(self, position: int, node: Node) -> None:
         if node.role == "assistant":
@@ -87,6 +96,8 @@ class Exchanges:
 
     def _add_result(self, node: Node) -> None:
         self._results += 1
+        if node.tool in RETRIEVAL_TOOLS and self.replies not in self._retrieving:
+            self._retrieving.append(self.replies)
         if node.needs:
             self.pointers.append(node)
         if exchange := self._open:
