@@ -1,4 +1,4 @@
-"""What every report of savings shares: totals over sessions, and short counts."""
+"""What every report of savings shares: totals over sessions, and how figures are written."""
 
 from __future__ import annotations
 
@@ -52,6 +52,10 @@ def short_count(count: int) -> str:
         return f"{(count + unit // 2) // unit}{suffix}"
     tenths = (count * 10 + unit // 2) // unit
     return f"{tenths // 10}.{tenths % 10}".removesuffix(".0") + suffix
+
+
+def percent(share: float | None) -> str:
+    return "--" if share is None else f"{share:.1%}"
 
 
 def short_money(amount: float | None) -> str:

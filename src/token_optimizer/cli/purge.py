@@ -46,7 +46,7 @@ def purge(
     with Host.load(patches=patches) as host:
         log, root, corrupt = host.log, Path(host.settings["archiveRoot"]), False
         try:
-            records = log.records() if log.exists else []
+            records = log.records()
         except CorruptLog:
             if not everything:
                 raise

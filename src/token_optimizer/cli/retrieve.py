@@ -58,7 +58,7 @@ def _anywhere(host: Host, spill_id: str) -> Artifact:
 def _folders(host: Host) -> list[Path]:
     records = []
     try:
-        records = host.log.records() if host.log.exists else []
+        records = host.log.records()
     except LogError as error:
         click.echo(f"Warning: {error}", err=True)
     return session_folders(records, Path(host.settings["archiveRoot"]))

@@ -15,7 +15,7 @@ from token_optimizer import Host
 from token_optimizer.cli import explain as explanation
 from token_optimizer.cli.options import json_option, patch_option
 from token_optimizer.host.log import Record
-from token_optimizer.reports import short_count, short_money, totals
+from token_optimizer.reports import percent, short_count, short_money, totals
 from token_optimizer.settings.rules import nearest
 
 Report = dict[str, Any]
@@ -43,7 +43,7 @@ def stats(session: str | None, explain: bool, patches: Sequence[Path], as_json: 
 
 
 def _overview(host: Host) -> Report:
-    records = host.log.records() if host.log.exists else []
+    records = host.log.records()
     sessions = [_describe(host, record) for record in records]
     roots = {Path(host.settings["archiveRoot"]), *(record.archive_root for record in records)}
     log = host.log.path
@@ -60,7 +60,7 @@ def _overview(host: Host) -> Report:
 
 
 def _one(host: Host, session: str, explain: bool) -> Report:
-    records = host.log.records() if host.log.exists else []
+    records = host.log.records()
     if (record := next((each for each in records if each.id == session), None)) is None:
         hint = nearest(session, (each.id for each in records))
         raise click.ClickException(_printable(f"{host.home} has no session '{session}'{hint}"))
@@ -109,7 +109,7 @@ def _overview_lines(report: Report) -> Iterator[str]:
             short_count(each.get("netTokens", 0)),
             short_money(each.get("netMoney")),
             each.get("basis", "--"),
-            _percent(each.get("cacheHitRate")),
+            percent(each.get("cacheHitRate")),
             each["id"],
         )
     if len(sessions) > _LISTED:
@@ -150,7 +150,7 @@ def _figure_lines(figures: Mapping[str, Any]) -> Iterator[str]:
     }
     counts = (f"{name} {figures[key]:,}" for key, name in names.items() if key in figures)
     yield f"Counts:          {', '.join(counts)}"
-    yield f"Cache hit rate:  {_percent(figures['cacheHitRate'])} (cumulative, of recorded usage)"
+    yield f"Cache hit rate:  {percent(figures['cacheHitRate'])} (cumulative, of recorded usage)"
 
 
 def _context(used: int | None, window: int | None) -> str:
@@ -158,11 +158,7 @@ def _context(used: int | None, window: int | None) -> str:
         return "--"
     if not window:
         return f"~{short_count(used)}"
-    return f"{short_count(used)} / {short_count(window)} ({_percent(min(1, used / window))})"
-
-
-def _percent(share: float | None) -> str:
-    return "--" if share is None else f"{share:.1%}"
+    return f"{short_count(used)} / {short_count(window)} ({percent(min(1, used / window))})"
 
 
 def _printable(line: str) -> str:

@@ -23,7 +23,7 @@ from token_optimizer.dashboard.markup import (
 )
 from token_optimizer.dashboard.timeline import Change, Timeline
 from token_optimizer.host.log import Record
-from token_optimizer.reports import short_count, short_money, totals
+from token_optimizer.reports import percent, short_count, short_money, totals
 
 Page = tuple[str, list[Child]]
 """A title, and what goes under the header."""
@@ -37,10 +37,6 @@ _OUTGROWN = (
 )
 
 
-def records(host: Host) -> list[Record]:
-    return host.log.records() if host.log.exists else []
-
-
 def record_at(host: Host, address: Address) -> Record:
     record = host.log.record(address.query.get("id", "")) if host.log.exists else None
     if record is None:
@@ -49,7 +45,7 @@ def record_at(host: Host, address: Address) -> Record:
 
 
 def overview(host: Host, address: Address) -> Page:
-    stored = [(record, host.projection_of(record)) for record in records(host)]
+    stored = [(record, host.projection_of(record)) for record in host.log.records()]
     sessions = [(record, figures) for record, figures in stored if "netTokens" in figures]
     if stored and not sessions:
         raise NotFound(_NO_FIGURES)
@@ -71,7 +67,7 @@ def overview(host: Host, address: Address) -> Page:
 
 def tools(host: Host, address: Address) -> Page:
     summed: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for record in records(host):
+    for record in host.log.records():
         for tool, counts in Timeline(host.log.events(record.id)).tools.items():
             summed[tool].update(counts)
     lead = tag("p", "Across all sessions.", class_="lead")
@@ -126,7 +122,7 @@ def _cards(figures: Figures, third: Html) -> Html:
         card("Net money saved", short_money(saved), bill, tone(saved)),
         card("Net tokens saved", _net_tokens(figures), tokens, tone(net)),
         third,
-        card("Cache hits", _percent(rate), "no usage recorded" if rate is None else "cumulative"),
+        card("Cache hits", percent(rate), "no usage recorded" if rate is None else "cumulative"),
         card("Results reduced", f"{figures['compressedResults']:,}", done or "no cuts"),
         class_="cards",
     )
@@ -141,7 +137,7 @@ def _session_row(address: Address, record: Record, figures: Figures) -> list[Chi
         tag("span", _net_tokens(figures), class_=tone(net)),
         f"{figures['requests']:,}",
         _count(figures["contextTokens"]),
-        _percent(figures["cacheHitRate"]),
+        percent(figures["cacheHitRate"]),
         f"{figures['retrievals']:,}",
         _when(record),
     ]
@@ -155,7 +151,7 @@ def _tool_costs(tools: Mapping[str, Counter[str]]) -> Html:
             tool,
             f"{counts['results']:,}",
             *(short_count(counts[key]) for key in ("returned", "shown", "sent")),
-            _percent(counts["sent"] / whole),
+            percent(counts["sent"] / whole),
             charts.bar(counts["sent"] / whole),
         ]
         for tool, counts in sorted(tools.items(), key=lambda each: -each[1]["sent"])
@@ -186,7 +182,3 @@ def _when(record: Record) -> str:
 
 def _count(value: int | None) -> str:
     return "--" if value is None else short_count(value)
-
-
-def _percent(share: float | None) -> str:
-    return "--" if share is None else f"{share:.1%}"

@@ -75,5 +75,5 @@ def _answer(host: Host, token: str, render: Render, live: bool, request: Request
 
 def _version(host: Host, address: Address) -> str:
     """Differs whenever the page's sessions do."""
-    shown = [pages.record_at(host, address)] if "id" in address.query else pages.records(host)
+    shown = [pages.record_at(host, address)] if "id" in address.query else host.log.records()
     return f'"{hash(tuple(record.updated for record in shown))}"'

@@ -24,7 +24,7 @@ def as_mapping(value: Any) -> Mapping[str, Any]:
 
 
 def as_text(value: Any) -> str:
-    """A call's arguments, which some providers hand over as text and others as an object."""
+    """What may come as text or as an object, such as a call's arguments or a system prompt."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

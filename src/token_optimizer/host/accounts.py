@@ -84,7 +84,7 @@ def request(step: Step, fixed: int, own_tools: int) -> Data:
         "window": agent.context_window,
         "threshold": limits and limits.threshold,
         "exact": agent.counter.exact,
-        "prices": [prices.input, prices.cache_read, prices.cache_write, prices.output],
+        "prices": prices.rates,
         "priced": prices.known,
     }
 

@@ -22,7 +22,7 @@ class Conversation:
         self.history = History(format, decisions)
         self.surface = Surface()
         self._decisions, self._load = decisions, load
-        self._followed: dict[str, int] = {}
+        self._followed: dict[str, None] = {}  # An ordered set.
         self._last_anchor = 0
 
     def follow(
@@ -36,7 +36,7 @@ class Conversation:
             self._rewind(unchanged)
         for node in self.history.nodes[len(self._followed) :]:
             self.surface.append(self._first_form(node, agent, decide))
-            self._followed[node.key] = node.index
+            self._followed[node.key] = None
             for cut in self._decisions.cuts.get(node.key, ()):
                 self.apply(cut, node, agent)
 
@@ -75,8 +75,9 @@ class Conversation:
                 continue
             if rewrite.note:
                 last = self.surface[positions[-1]]
-                node = Node("user", key=rewrite.note_key, index=last.index)
-                node = replace(node, baseline=rewrite.baseline)
+                node = Node(
+                    "user", key=rewrite.note_key, index=last.index, baseline=rewrite.baseline
+                )
                 for position in positions:
                     nodes[position] = None
             nodes[positions[0]] = rewritten(node, rewrite, text, agent.cost(text))

@@ -75,7 +75,7 @@ class SessionLog:
 
     @property
     def exists(self) -> bool:
-        """Whether there is anything to read. Readers ask first, so that they create no file."""
+        """Whether there is anything to read. Any use but `records` would create the file."""
         return self.path is None or os.path.exists(self.path)  # noqa: PTH110 - never raises
 
     @contextmanager
@@ -90,7 +90,7 @@ class SessionLog:
 
     def records(self) -> list[Record]:
         """Every session, the most recently used first."""
-        return self._records("ORDER BY updated DESC")
+        return self._records("ORDER BY updated DESC") if self.exists else []
 
     def events(self, session: str, after: int = 0, kind: str | None = None) -> list[Event]:
         query = """SELECT kind, data, time, seq, inherited FROM events

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from token_optimizer.errors import TokenOptimizerError
+from token_optimizer.formats.blocks import as_text
 from token_optimizer.formats.usage import read_usage
 from token_optimizer.host import accounts
 from token_optimizer.host.decisions import CUT
@@ -139,9 +139,7 @@ def _fault(step: Step, edit: Edit, first: int) -> str | None:
 
 
 def _as_text(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else as_text(value)
 
 
 @lru_cache(maxsize=32)

@@ -23,6 +23,11 @@ class Prices:
     #: Idle time after which the cache has surely expired; None if unknown or very long.
     cache_seconds: float | None
 
+    @property
+    def rates(self) -> list[float]:
+        """The four prices as events store them, which is in the order of the fields."""
+        return [self.input, self.cache_read, self.cache_write, self.output]
+
     def cost(self, tokens: int, cached: int, output: int = 0) -> float:
         """Of a request of `tokens`, `cached` of them read from the cache, times a million."""
         return (

@@ -194,9 +194,5 @@ _slots: dict[Vocabulary, _Slot] = {}
 def _slot_for(
     provider: str | None, model: str | None, tokenizer: str | None, home: Path
 ) -> _Slot | None:
-    vocabulary = (
-        vocabularies.named(tokenizer, home)
-        if tokenizer
-        else vocabularies.for_model(provider, model, home)
-    )
+    vocabulary = vocabularies.wanted(provider, model, tokenizer, home)
     return _slots.setdefault(vocabulary, _Slot(vocabulary)) if vocabulary else None

@@ -97,6 +97,13 @@ def for_model(provider: str | None, model: str | None, home: Path) -> Vocabulary
     return None
 
 
+def wanted(
+    provider: str | None, model: str | None, tokenizer: str | None, home: Path
+) -> Vocabulary | None:
+    """The vocabulary that the `tokenizer` setting names, or else the model's own."""
+    return named(tokenizer, home) if tokenizer else for_model(provider, model, home)
+
+
 def offline() -> bool:
     """Whether the Hub's offline switch is set, read as its client does but without importing it."""
     switch = os.environ.get("HF_HUB_OFFLINE") or os.environ.get("TRANSFORMERS_OFFLINE") or ""

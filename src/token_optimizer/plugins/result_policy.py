@@ -59,7 +59,7 @@ class ResultPolicy:
             self._context.warn_once("a result is too large to reduce", limit=MAX_RESULT_CHARS)
         if reason := _exemption(agent, result):
             return replace(decision, reason=reason)
-        mode = "large" if size >= agent.settings["largeResultChars"] else "medium"
+        mode = agent.settings.marker_mode(size)
         try:
             verdict: Shortened | Kept = self._context.hook.result_reduce(
                 agent=agent, result=result, surface=surface

@@ -60,7 +60,6 @@ class Provider:
             ends.append(ends[-1] + meter.message(message))
         warm = bool(self._last) and not expired
         read = ends[shared] if warm else 0
-        millionths = read * prices.cache_read + (ends[-1] - read) * prices.cache_write
-        millionths += meter.message(reply) * prices.output
+        millionths = prices.cost(ends[-1], read, meter.message(reply))
         broke_cache, self._last = warm and shared < len(self._last), request
         return Charge(ends[-1], millionths / 1e6, broke_cache)

@@ -80,8 +80,7 @@ def replay(
 def _await_tokenizer(agent: Agent) -> None:
     """An agent's session downloads in the background; here that would change counts midway."""
     name, home = agent.settings["tokenizer"], agent.settings.home
-    wanted = vocabularies.for_model(agent.provider, agent.model, home)
-    wanted = vocabularies.named(name, home) if name else wanted
+    wanted = vocabularies.wanted(agent.provider, agent.model, name, home)
     if wanted and wanted.on_hub and not wanted.path.exists():
         _download_once(wanted)
 

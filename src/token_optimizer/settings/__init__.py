@@ -47,6 +47,10 @@ class Settings(Mapping[str, Any]):
         """Whether `keepTools` protects this tool's results."""
         return _any_of(*self["keepTools"]).match(tool) is not None
 
+    def marker_mode(self, chars: int) -> str:
+        """The `mode` that the marker gives for an original of this size."""
+        return "large" if chars >= self["largeResultChars"] else "medium"
+
     def is_active(self, key: str) -> bool:
         """Whether the chosen profile uses `key`."""
         return self["profile"] in KEYS[key].profiles

@@ -7,8 +7,10 @@ from functools import cached_property
 
 from token_optimizer.measure.prices import Prices, prices_for
 from token_optimizer.measure.tokens import Counter, counter_for
+from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.settings import Settings
 from token_optimizer.values.events import EventLog, MemoryLog
+from token_optimizer.values.messages import Node
 
 NODE_TOKENS = 4
 """What a provider's framing adds to each message."""
@@ -34,6 +36,10 @@ class Agent:
     @cached_property
     def prices(self) -> Prices:
         return prices_for(self.provider, self.model, self.settings["prices"])
+
+    def may_hide(self, result: Node) -> bool:
+        """Whether a placeholder may stand in for this result once it is old."""
+        return not (result.media or self.settings.keeps(result.tool) or is_instruction(result.text))
 
     def cost(self, text: str) -> int:
         """The tokens of a node that shows `text`."""

@@ -128,6 +128,11 @@ class Node:
         return self.version <= FRESH or self.form == RESTORED
 
     @property
+    def original_id(self) -> str:
+        """The id of the text that it stands for: its own, unless another is archived."""
+        return self.spill or spill_id(self.text)
+
+    @property
     def tool(self) -> str:
         return self.call.name if self.call else ""
 

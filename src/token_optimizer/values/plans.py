@@ -51,9 +51,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class SummaryOrder:
-    """Asks for a summary of the nodes from `start` up to `end`."""
+    """Asks for a summary of the nodes before `end`."""
 
-    start: int
     end: int
     instruction: str
     provider: str | None

@@ -16,12 +16,12 @@ from token_optimizer.adapters.dsh.mirror import Mirror
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.host.host import Host
-from token_optimizer.settings import ROW, Settings, validate
+from token_optimizer.settings import ROW, SWITCHED_OFF, Settings, validate
 from token_optimizer.settings.keys import KEYS, PROFILES
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.results import ToolResult
 
-_HARMLESS = {"profile": "off", "keepTools": ["*"], "compaction": False}
+_HARMLESS = {"profile": "off", **SWITCHED_OFF}
 """What stands in for a bad config: cut nothing, and keep what was cut retrievable."""
 _copies: ContextVar[list[Json]] = ContextVar("copies")
 

@@ -67,7 +67,7 @@ def summary_in(node: Node) -> str:
 def _transcript(node: Node) -> str:
     heading: str = node.role
     if node.role == "tool":
-        heading = f"result of {node.tool or 'a tool'}, whole as {node.spill or spill_id(node.text)}"
+        heading = f"result of {node.tool or 'a tool'}, whole as {node.original_id}"
     lines = [f"## {heading}", node.reasoning and f"[reasoning]\n{node.reasoning}", node.text]
     lines += [f"[{media.kind} attachment: {spill_id(media.data)}]" for media in node.media]
     lines += [f"[call {call.name}] {call.arguments}" for call in node.calls]

@@ -39,7 +39,6 @@ def limits_for(agent: Agent, policy: Policy) -> Limits | None:
 class Range:
     """The old part of a surface. System messages within it stay where they are."""
 
-    start: int
     end: int
     nodes: list[Node]
     tokens: int
@@ -56,5 +55,4 @@ class Range:
         while not surface.can_cut(end):
             end -= 1
         nodes = [node for node in surface[:end] if node.role != "system"]
-        start = surface.position(nodes[0].key) if nodes else end
-        return cls(start or 0, end, nodes, sum(node.tokens for node in nodes))
+        return cls(end, nodes, sum(node.tokens for node in nodes))

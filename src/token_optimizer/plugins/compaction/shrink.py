@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from token_optimizer.plugins.compaction.checkpoint import Checkpoint, summary_in
 from token_optimizer.plugins.compaction.policy import Range
 from token_optimizer.reducers import placeholders
-from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.reducers.marker import mark
-from token_optimizer.values.messages import Node, spill_id
+from token_optimizer.values.messages import Node
 from token_optimizer.values.plans import Edit, Plan, Step
 
 Archive = Callable[[Sequence[str]], list[str]]
@@ -24,19 +23,13 @@ _LEAST_CLIPPED_TOKENS = 300
 def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     """Put placeholders in place of the old results, if that alone frees `needed` tokens."""
     agent = step.agent
-    results = [
-        node
-        for node in old.nodes
-        if node.role == "tool"
-        and not node.media
-        and not (agent.settings.keeps(node.tool) or is_instruction(node.text))
-    ]
+    results = [node for node in old.nodes if node.role == "tool" and agent.may_hide(node)]
     cost = agent.cost(placeholders.for_result("sha256:" + "0a" * 32, ()))
     results = [node for node in results if node.tokens > 2 * cost and node.is_current]
     if sum(node.tokens - cost for node in results) < needed:
         return None
     archive([node.text for node in results if not node.spill])
-    spills = [node.spill or spill_id(node.text) for node in results]
+    spills = [node.original_id for node in results]
     edits = (
         Edit((node.key,), placeholders.for_result(spill, ()), "aged", spill)
         for node, spill in zip(results, spills, strict=True)

@@ -52,7 +52,7 @@ def order_for(step: Step, policy: Policy, old: Range) -> SummaryOrder | None:
         max_tokens = min(max_tokens, free)
     provider = policy["summarizationProvider"] or agent.provider
     model = policy["summarizationModel"] or agent.model
-    return SummaryOrder(old.start, old.end, INSTRUCTION, provider, model, max_tokens)
+    return SummaryOrder(old.end, INSTRUCTION, provider, model, max_tokens)
 
 
 def summarise(
@@ -125,5 +125,5 @@ def _bill(step: Step, order: SummaryOrder, reply: Summary) -> dict[str, Any]:
         "cachedTokens": usage.cache_read if usage else cached if same_model and step.cached else 0,
         "outputTokens": usage.output if usage else agent.counter.count(reply.text),
         "usage": usage and dict(vars(usage)),
-        "prices": [prices.input, prices.cache_read, prices.cache_write, prices.output],
+        "prices": prices.rates,
     }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from token_optimizer.plugins.history.exchanges import Exchange, is_large
 from token_optimizer.reducers import arguments, placeholders
-from token_optimizer.reducers.instructions import carries_instruction, is_instruction
+from token_optimizer.reducers.instructions import carries_instruction
 from token_optimizer.reducers.placeholders import mentioning, short, unseen
 from token_optimizer.reducers.repeats import without_numbers
 from token_optimizer.reducers.signs import failing
@@ -40,7 +40,7 @@ def goes_whole(agent: Agent, surface: Surface, exchange: Exchange) -> bool:
         and surface.can_cut(exchange.end)
         and not any(node.media for node in exchange.nodes)
         and all(any(r.call in node.calls for node in exchange.nodes) for r in exchange.results)
-        and all(_may_age(agent, node) and not _must_show(node) for node in exchange.results)
+        and all(agent.may_hide(node) and not _must_show(node) for node in exchange.results)
     )
 
 
@@ -48,7 +48,7 @@ def leaving(agent: Agent, surface: Surface, exchange: Exchange) -> list[Node]:
     """The nodes that ageing the exchange would replace."""
     if goes_whole(agent, surface, exchange):
         return exchange.nodes
-    return [node for node in exchange.results if is_large(node) and _may_age(agent, node)]
+    return [node for node in exchange.results if is_large(node) and agent.may_hide(node)]
 
 
 class Digests:
@@ -123,10 +123,6 @@ def gather(surface: Surface, edits: Sequence[Edit]) -> tuple[Edit, ...]:
     return tuple(joined)
 
 
-def _may_age(agent: Agent, result: Node) -> bool:
-    return not (result.media or agent.settings.keeps(result.tool) or is_instruction(result.text))
-
-
 def _must_show(result: Node) -> bool:
     failed = result.is_error or (len(result.text) < _STATUS_CHARS and failing(result.text))
     return failed or carries_instruction(result.text)
@@ -135,7 +131,7 @@ def _must_show(result: Node) -> bool:
 def _archived(result: Node, draft: Draft) -> str:
     if not result.spill:
         draft.originals.append(result.text)
-    return result.spill or spill_id(result.text)
+    return result.original_id
 
 
 def _all_text(node: Node) -> str:

@@ -121,8 +121,7 @@ def _is_open(job: Job, node: Node) -> bool:
 
 def _marked(agent: Agent, body: str, source: Source) -> str | None:
     size = len(source.text)
-    mode = "large" if size >= agent.settings["largeResultChars"] else "medium"
-    return mark(body, source.spill, mode, size)
+    return mark(body, source.spill, agent.settings.marker_mode(size), size)
 
 
 def _limits(budget: Budget) -> dict[str, int]:
