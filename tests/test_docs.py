@@ -33,7 +33,7 @@ def test_the_complete_loop_finds_a_line_in_the_middle(tmp_path):
     ).splitlines()
     original, shown = json.loads(sizes)
     assert answer == f"Account {40001 * 7919 % 100_000:05}."
-    assert original == 2_700_000 and shown < 5000
+    assert original == 2_700_000 and shown < 30_000
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_the_example_plugin(tmp_path, home, monkeypatch):
     key = "sk-" + "k" * 30
     with Host.load([patch]) as host:
         session, history = host.session("s"), [user(), *exchange("c", f"KEY={key}\n" * 900)]
-        assert session.prepare(history)[2]["content"] == "KEY=[redacted]\n" * 900
+        assert session.prepare(history)[2]["content"].startswith("KEY=[redacted] [+898 similar]")
         assert len(session.compact([*history, *exchange("d", "ok")])) == 3
     assert not any(key.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
 

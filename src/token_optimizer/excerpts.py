@@ -5,19 +5,22 @@ Lines end at a line feed only, and count from 1. Offsets are code points, and co
 
 from __future__ import annotations
 
+import json
+import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
 
-DEFAULT_CHARS = 4000
-MAX_CHARS = 8192
-MAX_QUERY_CHARS = 256
-CONTEXT_LINES = 2
+from token_optimizer.reducers.escapes import Unescaped, unescape
+from token_optimizer.reducers.repeats import without_numbers
+
+_SMALL_CHARS = 3000
+"""A search of a text this short shows all of it."""
+_CONTEXT_LINES, _RECORD_LINES = 2, 30
 _LINE_CHARS = 400
 _BLOCK = 16384
+_JSON_OPENING = re.compile(r'(?m)^\ufeff?[\[{]\s*+[\[{"]')
 
 
 class Document:
@@ -25,6 +28,16 @@ class Document:
 
     def __init__(self, text: str) -> None:
         self.text = text
+
+    @cached_property
+    def readable(self) -> Document:
+        """The text whose lines gap marks count: this one, unless it is JSON around some text."""
+        text = unescape(self.text)
+        return self if text is self.text else Document(text)
+
+    @cached_property
+    def is_json(self) -> bool:
+        return _JSON_OPENING.search(self.text, 0, 3000) is not None
 
     @cached_property
     def _breaks_before_block(self) -> list[int]:
@@ -56,6 +69,9 @@ class Document:
 
     def find(self, query: str, start: int = 0) -> Iterator[int]:
         """Where `query` occurs, in any letter case. It is plain text, never a pattern."""
+        if self.is_json and not re.fullmatch(r"[\w .-]*", query, re.ASCII):
+            yield from (found.start() for found in _any_spelling(query).finditer(self.text, start))
+            return
         wanted, step = _fold(query), 16 * _BLOCK
         for at in range(start, len(self.text), step):
             piece = _fold(self.text[at : at + step + len(wanted) - 1])
@@ -65,51 +81,17 @@ class Document:
                 found = piece.find(wanted, found + len(wanted))
 
 
-class BadSelection(ValueError):
-    """The message says what to send instead."""
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which part to show. Zero and empty mean "not given", since models fill in every field."""
-
-    query: str = ""
-    start_line: int = 0
-    end_line: int = 0
-    offset: int = 0
-    limit: int = 0
-
-    @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Selection:
-        """From the arguments of `retrieve_spill`."""
-        query = arguments.get("query")
-        if not isinstance(query, str | None) or len(query or "") > MAX_QUERY_CHARS:
-            raise BadSelection(f"query must be a string of at most {MAX_QUERY_CHARS} characters")
-        names = ("startLine", "endLine", "offset", "limit")
-        selection = cls(query or "", *(whole_number(arguments, name) for name in names))
-        if 0 < selection.end_line < selection.start_line:
-            raise BadSelection("endLine must not be before startLine")
-        return selection
-
-    def excerpt(self, document: Document) -> str:
-        limit = min(self.limit or MAX_CHARS, MAX_CHARS)
-        if self.query:
-            start = max(self.offset, document.start_of(self.start_line))
-            end = document.start_of(self.end_line + 1) if self.end_line else None
-            return search(document, self.query, start, limit if self.limit else DEFAULT_CHARS, end)
-        if (self.start_line or self.end_line) and self.offset <= document.start_of(self.start_line):
-            return lines(document, self.start_line or 1, self.end_line or None, limit)
-        return window(document.text, self.offset, limit if self.limit else DEFAULT_CHARS)
-
-
-def whole_number(arguments: Mapping[str, Any], name: str) -> int:
-    """An integer argument; 0 where it is absent or negative."""
-    value = arguments.get(name)
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, int | None):
-        raise BadSelection(f"{name} must be an integer, such as 100, or be left out")
-    return min(max(0, value or 0), 2**53)
+def _any_spelling(query: str) -> re.Pattern[str]:
+    """JSON may have spaces around its punctuation, and may write any character as an escape."""
+    parts: list[str] = []
+    for token in re.findall(r"\s*[,:{}\[\]]\s*|.", query, re.DOTALL):
+        if (mark := token.strip()) and mark in ",:{}[]":
+            parts.append(r"\s*+" * bool(parts) + re.escape(mark) + r"\s*+")
+        else:
+            escapes = {json.dumps(each)[1:-1] for each in (token.lower(), token.upper())}
+            forms = sorted({token, token.replace("/", r"\/"), *escapes}, key=len, reverse=True)
+            parts.append(f"(?>{'|'.join(map(re.escape, forms))})")
+    return re.compile("".join(parts), re.IGNORECASE)
 
 
 def window(text: str, offset: int, limit: int) -> str:
@@ -119,22 +101,28 @@ def window(text: str, offset: int, limit: int) -> str:
     return f"Retrieved chars {offset}-{end} of {len(text)}.\n{content}"
 
 
-def lines(document: Document, first: int, last: int | None, limit: int) -> str:
+def lines(
+    document: Document, first: int, last: int | None, limit: int, numbered: bool = True
+) -> str:
     total = document.line_count
     if first > total:
         return f"There is no line {first}: the text has {total} lines."
     last = min(total, last or total)
     start = document.start_of(first)
     piece = document.text[start : min(document.start_of(last + 1), start + limit + 1)]
+    numbered = numbered and not _has_numbers(document, start)
     shown: list[str] = []
     room = limit
     for number, line in zip(range(first, last + 1), piece.split("\n"), strict=False):
-        if (room := room - len(row := f"{number}: {line}") - 1) < -1:
+        if (room := room - len(row := f"{number}: {line}" if numbered else line) - 1) < -1:
             break
         shown.append(row)
     if not shown:
         end = min(start + limit, document.start_of(first + 1))
-        header = f"Line {first} of {total} is long; this is its start. Continue with offset={end}."
+        advice = (
+            "Search it with query" if _is_unescaped(document) else f"Continue with offset={end}"
+        )
+        header = f"Line {first} of {total} is long; this is its start. {advice}."
         return f"{header}\n{document.text[start:end]}"
     end = first + len(shown) - 1
     more = f" Continue with startLine={end + 1}." if end < last else ""
@@ -157,9 +145,13 @@ def search(document: Document, query: str, start: int, limit: int, end: int | No
             rows, last_line = rows + found, reached
         matches += 1
     size = f"{document.line_count} lines, {len(document.text)} chars"
+    header = f"Found {matches} match{'es' * (matches > 1)} ({size}).{more}"
     if not rows:
-        return f"No match ({size}). The query is plain text, not a pattern; try a shorter one."
-    return "\n".join([f"Found {matches} match{'es' * (matches > 1)} ({size}).{more}", *rows])
+        header = f"No match ({size}). The query is plain text, not a pattern."
+    if not (start or end or more) and len(document.text) <= min(limit, _SMALL_CHARS):
+        whole = lines(document, 1, None, 4 * _SMALL_CHARS).partition("\n")[2]
+        return f"{header} This is the whole text:\n{whole}"
+    return "\n".join([header, *rows])
 
 
 def _around(document: Document, at: int, length: int, shown: int) -> tuple[list[str], int, int]:
@@ -168,11 +160,12 @@ def _around(document: Document, at: int, length: int, shown: int) -> tuple[list[
     Lines up to `shown` are not repeated, unless the match lies in a part that was left out.
     """
     line = document.line_at(at)
-    last = min(document.line_count, line + CONTEXT_LINES)
-    first = max(line - CONTEXT_LINES, shown + 1)
+    first, last = _record(document, line)
+    first = max(first, shown + 1)
     rows = ["..."] if shown and first > shown + 1 else []
     covered = at + length
     start = document.start_of(min(first, line))
+    has_numbers = _has_numbers(document, start)
     for number in range(min(first, line), last + 1):
         end = document.text.find("\n", start, start + _LINE_CHARS + 1)
         end = end if end >= 0 else document.start_of(number + 1)
@@ -180,12 +173,41 @@ def _around(document: Document, at: int, length: int, shown: int) -> tuple[list[
             left = max(start, at - _LINE_CHARS // 2) if number == line else start
             right = min(end, left + _LINE_CHARS + (length if number == line else 0))
             part = document.text[left:right].removesuffix("\n")
-            rows.append(f"{number} (chars {left}-{left + len(part)}): {part}")
+            place = "part" if _is_unescaped(document) else f"chars {left}-{left + len(part)}"
+            rows.append(f"{number} ({place}): {part}")
             covered = right if number == line else covered
         elif number >= first:
-            rows.append(f"{number}: {document.text[start:end]}")
+            rows.append(f"{number}: " * (not has_numbers) + document.text[start:end])
         start = document.start_of(number + 1) if end - start > _LINE_CHARS else end + 1
     return rows, max(last, shown), covered
+
+
+def _record(document: Document, line: int) -> tuple[int, int]:
+    """The lines to show for a match: in indented JSON its record, and otherwise its neighbours."""
+    best = max(1, line - _CONTEXT_LINES), min(document.line_count, line + _CONTEXT_LINES)
+    top = max(1, line - _RECORD_LINES)
+    start, end = document.start_of(top), document.start_of(line + _RECORD_LINES)
+    if not document.is_json or end - start > 2 * _RECORD_LINES * _LINE_CHARS:
+        return best
+    opened: list[int] = []
+    for number, row in enumerate(document.text[start:end].split("\n"), top):
+        if row.rstrip().endswith(("{", "[")):
+            opened.append(number)
+        elif row.lstrip().startswith(("}", "]")) and opened:
+            first = opened.pop()
+            if first <= line <= number < first + _RECORD_LINES:
+                best = first, number
+    return best
+
+
+def _has_numbers(document: Document, start: int) -> bool:
+    """Whether the lines here carry numbers of their own, as those of a file that was read do."""
+    sample = document.text[max(0, start - 1000) : start + 2000].split("\n")
+    return 2 * sum(map(str.__ne__, sample, without_numbers(sample))) > len(sample)
+
+
+def _is_unescaped(document: Document) -> bool:
+    return isinstance(document.text, Unescaped)
 
 
 def _fold(text: str) -> str:

@@ -51,7 +51,7 @@ def tools_execute(agent: Agent, name: str, arguments: Mapping[str, Any]) -> str 
 def tools_post_execute(
     agent: Agent | None, result: ToolResult, surface: Surface
 ) -> Decision | None:
-    """`tools/post-execute`: decide a new result's form. Wrappers see downstream decisions."""
+    """`tools/post-execute`: decide a new result's form. Each plugin sees the last one's text."""
 
 
 @hookspec(firstresult=True)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from token_optimizer.errors import ArchiveError
-from token_optimizer.storage import write_once
+from token_optimizer.storage import make_private_folder, write_once
 from token_optimizer.values.messages import decode, encode
 from token_optimizer.values.results import Artifact
 
@@ -31,6 +31,8 @@ def folder(root: Path, session: str) -> Path:
 
 def write_lineage(root: Path, session: str, parent: str | None) -> None:
     record = json.dumps({"parentSessionId": parent}, ensure_ascii=False, separators=(",", ":"))
+    # Made first, so that it is synced with the lineage and no result has to wait for it.
+    make_private_folder(folder(root, session) / "artifacts")
     # A session that is resumed without its parent's name keeps the one on record.
     if write_once(folder(root, session), {"lineage.json": encode(record)}) and parent:
         raise ArchiveError("the archive records another parent for this session")

@@ -11,7 +11,7 @@ from support import ANTHROPIC_PRICES, assert_paired, exchange, prose, read_back,
 from token_optimizer import Host
 from token_optimizer.values.messages import spill_id
 
-POINTER = re.compile(r"\[lines (\d+)-(\d+) omitted: (?:likewise|the same as in .*)\]")
+POINTER = re.compile(r"\[lines (\d+)-(\d+) omitted: the same .*\]")
 
 
 def source(seed, lines=120):
@@ -185,8 +185,8 @@ def test_a_pointer_says_which_of_several_reads_it_means(load):
         *read("c", "x", lines),
     ]
     request = load().session("s").prepare(history)
-    assert "the last result of read src/x.py" in request[4]["content"]
-    assert "the last-but-1 result of read src/x.py" in request[-1]["content"]
+    assert "the previous result of read src/x.py" in request[4]["content"]
+    assert "an earlier result of read src/x.py, 2 such back" in request[-1]["content"]
 
 
 def test_of_many_pointers_to_a_removed_copy_only_the_first_grows(load):

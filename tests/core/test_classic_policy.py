@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import example, given
@@ -107,14 +108,14 @@ def test_results_that_pass_through(session, home, fields):
     "downstream", [Decision("block", "no"), Decision(content="b" * 20_000), Decision(value=[1])]
 )
 def test_a_downstream_decision_stands(host, session, downstream):
-    assert decide(host, session.agent, downstream) is downstream
+    assert replace(decide(host, session.agent, downstream), reason="") == downstream
 
 
 def test_additional_contexts_are_kept_and_a_call_without_a_session_is_left(host, session):
     downstream = Decision(additional_contexts=("note",))
-    assert decide(host, session.agent, downstream).additional_contexts == ("note",)
-    assert decide(host, session.agent, downstream).spill == spill_id(BIG)
-    assert decide(host, None, downstream) is downstream
+    decision = decide(host, session.agent, downstream)
+    assert (decision.additional_contexts, decision.spill) == (("note",), spill_id(BIG))
+    assert decide(host, None, None) == downstream
 
 
 def decide(host, agent, downstream):

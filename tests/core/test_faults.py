@@ -119,7 +119,7 @@ def test_a_plugin_that_raises(load, caplog, hook):
     host.context.register(type("Broken", (), {hook: hookimpl(broken)})())
     session = host.session("s")
     requests = [session.prepare(history_of(count)) for count in (1, 2, 3)]
-    decides = hook in ("tools_post_execute", "result_reduce", "archive_save")
+    decides = hook in ("result_reduce", "archive_save")
     assert (requests[-1] == history_of(3)) == decides
     assert [(record.levelno, "PRIVATE" in record.message) for record in caplog.records] == [
         (logging.WARNING, False)

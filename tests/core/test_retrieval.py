@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -25,9 +26,10 @@ def session(load):
 @pytest.mark.parametrize(
     ("arguments", "start", "end"),
     [
-        ({}, 0, 4000),
-        ({"offset": -5, "limit": 0}, 0, 4000),
-        ({"offset": 10, "limit": 99_999}, 10, 8202),
+        ({}, 0, 19_555),  # 44,000 bytes.
+        ({"offset": -5, "limit": 0}, 0, 19_555),
+        ({"offset": 10, "limit": 8192}, 10, 8202),
+        ({"offset": 10, "limit": 99_999}, 10, 20_000),
         ({"offset": 19_990, "limit": 20.0}, 19_990, 20_000),
         ({"offset": 30_000}, 30_000, 20_000),
         ({"offset": 7, "limit": 3, "query": "", "startLine": 0, "endLine": None}, 7, 10),
@@ -52,7 +54,7 @@ def test_following_the_advice_gives_every_line(session, some, times):
     lines, got, start = [*some * times, "end"], [], 1
     while start:
         header, *rows = session.ask("\n".join(lines), startLine=start).split("\n")
-        assert len("\n".join(rows)) <= 8192
+        assert len("\n".join(rows)) <= 44_000
         got += rows
         start = int(more[1]) if (more := re.search(r"startLine=(\d+)", header)) else 0
     assert got == [f"{number}: {line}" for number, line in enumerate(lines, 1)]
@@ -60,7 +62,7 @@ def test_following_the_advice_gives_every_line(session, some, times):
 
 def test_a_line_too_long_to_show_goes_on_by_offset(session):
     header, _, shown = session.ask("first\n" + "x" * 50_000, startLine=2).partition("\n")
-    assert header.endswith(f"Continue with offset={6 + len(shown)}.") and shown == "x" * 8192
+    assert header.endswith(f"Continue with offset={6 + len(shown)}.") and shown == "x" * 44_000
 
 
 def test_a_search_shows_numbered_context_in_any_case(session):
@@ -85,7 +87,7 @@ def test_following_a_search_shows_every_match(session, pieces):
     found, offset = set(), 0
     while offset is not None:
         reply = session.ask(text, query="KEY", offset=offset)
-        assert len(reply) < 4400
+        assert len(reply) < 8400
         found |= set(re.findall(r"key\d+\.", reply))
         offset = int(more[1]) if (more := re.search(r"offset=(\d+)", reply)) else None
     assert found == set(re.findall(r"key\d+\.", text))
@@ -119,3 +121,81 @@ def test_a_models_mistake_comes_back_as_advice(session, arguments, advice):
 
 def test_an_unknown_tool_names_the_real_one(session):
     assert "retrieve_spill" in session.call_tool("retrieve", {})
+
+
+def test_a_prefixed_name_is_the_same_tool(session):
+    assert session.handles("mcp__spill__retrieve_spill") and not session.handles("retrieve_spills")
+    assert session.call_tool("spill_retrieve_spill", {}).startswith("Error: invalid SPILL_ID")
+
+
+SOURCE = "".join(f'def rate_{n}(net):\n    return "{n}" * net\n' for n in range(500))
+
+
+def test_a_file_of_a_thousand_lines_comes_back_in_one_call(session):
+    assert session.ask(SOURCE).partition("\n")[2] == SOURCE
+
+
+def test_a_search_of_a_small_text_shows_all_of_it(session):
+    text = "".join(f"line {word}\n" for word in "abcdefghijkl")
+    for query, opening in (("line b", "Found 1 match"), ("absent", "No match")):
+        header, *rows = session.ask(text, query=query).split("\n")
+        assert header.startswith(opening) and len(rows) == 12
+
+
+def test_numbered_lines_are_not_numbered_twice(session):
+    read = "".join(f"{n:6}\t{line}\n" for n, line in enumerate(SOURCE.splitlines(), 1))
+    assert session.ask(read, startLine=9, endLine=10).split("\n")[1:] == read.split("\n")[8:10]
+    assert "\n     9\tdef rate_4(net):\n" in session.ask(read, query="rate_4(")
+
+
+def test_written_text_comes_back_as_text_and_a_window_as_it_was(session):
+    written = json.dumps({"file_path": "tax.py", "content": SOURCE})
+    assert SOURCE in session.ask(written)
+    assert 'return "7" * net\n' in session.ask(written, query='return "7"')
+    assert session.ask(written, path="content").partition("\n")[2] == SOURCE
+    assert session.ask(written, offset=0).partition("\n")[2] == written
+
+
+ORDERS = [
+    {
+        "id": n,
+        "title": "Café Mug" if n == 321 else "Kettle",
+        "to": {"url": f"a/{n}", "paid": n != 40},
+    }
+    for n in range(600)
+]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("query", ['"id":321', '"id": 321', "CAFÉ", "321,Café Mug"])
+def test_json_is_found_however_it_is_spelled(session, query, indent):
+    reply = session.ask(json.dumps(ORDERS, indent=indent), query=query)
+    assert reply.startswith("Found") and "a/321" in reply and "Mug" in reply
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("data[?!(to.paid)].id", "[40]"),
+        ("$.data[321].title", "Café Mug"),
+        ("length(data[?id > `589`])", "10"),
+        ("[price, ceil(price)]", "[9.90,10]"),
+    ],
+)
+def test_a_path_selects_from_json(session, path, expected):
+    text = f'HTTP/1.1 200 OK\n\n{{"price": 9.90, "data": {json.dumps(ORDERS)}}}\n'
+    assert session.ask(text, path=path).partition("\n")[2] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "path", "advice"),
+    [
+        ('{"data": [1]}', "items[0]", "the keys data"),
+        ('{"data": [1]}', "data[?", "path is JMESPath"),
+        ('{"data": [1]}', "abs(data)", "path is JMESPath"),
+        ('{"data": [1]}', "data" + "|[@,@][]" * 30, "too many copies"),
+        ("plain words", "data", "path needs JSON"),
+    ],
+)
+def test_a_path_that_finds_nothing_says_what_to_do(session, text, path, advice):
+    assert advice in session.ask(text, path=path)

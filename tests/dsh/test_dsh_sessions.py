@@ -82,7 +82,7 @@ def test_results_are_reduced_retrieved_inherited_and_resumed(rig):
 
         # DSH would have cut this to 50,000 characters itself, so no more than that is saved.
         loud = Call(
-            "bash", {"description": "Log", "command": "yes 'the disk is full' | head -9999"}
+            "bash", {"description": "Log", "command": "printf 'the disk is full\\n%.0s' {1..9999}"}
         )
         events, requests = rig.turn(harness.start_session("loud"), [loud, DONE])
         figures = data_of(events, FIGURES)[-1]

@@ -69,7 +69,9 @@ def test_the_panel_shows_the_figures_and_settings_reach_new_sessions_only(rig, v
         expect(pill).to_have_text("~0 tokens saved · waiting for session projection")
         seen.set()
 
-    hostile = Call("bash", {"description": "Print", "command": f'echo "{MARKUP}"; seq 9000'})
+    hostile = Call(
+        "bash", {"description": "Print", "command": f'echo "{MARKUP}"; seq -f "saved row %g" 900'}
+    )
     script = [lambda _: seen.wait(60) and RUN_TESTS, retrieve("case_33 "), hostile]
     lean, found, markup = turn(rig, page, script, see_it_wait).tool_results
     assert "SPILL_ID" in lean and "test_case_33 PASSED" in found and MARKUP in markup

@@ -1,10 +1,10 @@
-"""What each reducer keeps and what it folds."""
+"""What each reducer keeps, restates and leaves out."""
 
 import json
 
 import pytest
 
-from token_optimizer.reducers.output import Output
+from token_optimizer.reducers.output import Output, Restated
 from token_optimizer.reducers.pipeline import BUILT_IN, Named, reduce
 
 NOUNS = [a + b for a in ("ba", "ce", "di", "fo", "gu", "ha") for b in ("lin", "mor", "nut", "pex")]
@@ -18,40 +18,73 @@ def lines(template, count, **odd):
 
 
 def shown(text, command="./run", budget=None):
-    reduction = reduce(Output(text, "bash", {"command": command}), budget)
+    reduction = reduce(Output(text, "any", {"command": command} if command else {}), budget)
     return reduction.text if reduction else text
 
 
-def assert_keeps(text, *facts, share=0.25, command="./run"):
-    result = shown(text, command)
+def assert_keeps(text, *facts, share=0.3, command="./run", budget=None):
+    result = shown(text, command, budget)
     assert [fact for fact in facts if fact not in result] == []
     assert len(result) < share * len(text)
     return result
 
 
-def test_colours_and_redrawn_lines_go_but_a_failure_on_the_way_stays():
-    text = "\x1b[32mfetch\x1b[0m 1%\rfetch 50%\rmirror timed out\rfetch 100%\r\n\x1b]0;t\x07done\n"
-    assert shown(text) == "mirror timed out fetch 100%\ndone"
+@pytest.mark.parametrize("command", ["./run", ""])
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("{noun}==1.{i}", 200),
+        lines("{noun} has {i} users", 200),
+        "id,when,site\n" + lines("{i},3/{i}/2024,https://a.example/{noun}/{i}", 200),
+        lines("3/{i}/2024", 200),
+        lines("MSH|LAB|{i}\rPID|{noun}\rOBX|GLUCOSE|9{i}|mg/dL", 40),
+        lines("Oslo,{i}%\r", 200).replace("\n", ""),
+        lines("2026-01-02 10:00:00 Card payment to shop {i}.50", 200),
+        lines("Oslo  Sun Mar 26 01:00:00 2{i:03} UT is Mar 26 02:00:00 2{i:03}", 200),
+        lines("  ✓ {noun} is included", 200),
+        "name,result\n" + lines("{noun} {i},PASS", 200),
+        "at\tlevel\tmessage\n" + lines("12:00:00\tINFO\tjob {i} done", 200),
+        lines("Epoch {i}/200 loss=0.{i} accuracy=0.9{i}", 200),
+        "# Logging\n\n```\n" + lines("12:00:00 INFO job {i} done", 200) + "```\n",
+        lines("tests/a.py::test_{noun}_{i}", 72) + "\n72 tests collected in 0.1s\n",
+        lines("- name: {noun}-{i}\n  status:\n    phase: Done", 80),
+    ],
+    ids=range(15),
+)
+def test_what_is_not_noise_stays(text, command):
+    assert shown(text, command) == text
+
+
+@pytest.mark.parametrize("command", ["tail -n 300 a.log", "./run | grep job", "cat expected.md"])
+def test_noise_that_was_asked_for_stays(command):
+    text = lines("12:00:00 INFO job {i} done", 300)
+    assert shown(text, command) == text != shown(text)
+
+
+def test_a_redrawn_line_keeps_its_last_state_and_any_failure():
+    bar = "".join(f"fetch {n}%\r" for n in range(100))
+    assert shown(f"{bar}fetch 100%\r\ndone\n") == f"[chars 0-{len(bar)} omitted]\nfetch 100%\ndone"
+    assert "mirror timed out" in shown(f"{bar}mirror timed out\r{bar}")
 
 
 @pytest.mark.parametrize(
     ("usual", "odd"),
     [
-        ("12:00:{i:02} rekord {i} zapisany poprawnie", "12:00:09 rekord 9 pominięty, brak adresu"),
+        ("12:00:{i:02} rekord {i} zapisany dobrze", "12:00:09 rekord 9 pominięty, brak adresu"),
         ("订单{i}对账成功", "订单40金额不一致"),
         ('10.0.0.1 - "GET /a/{i} HTTP/1.1" 200 11', '10.0.0.1 - "GET /a/40 HTTP/1.1" 503 11'),
-        ("job {i} took 1{i:02}ms", "job 40 took 95000ms"),
-        ("step {i} loss=0.{i}5", "step 40 loss=nan"),
+        ("INFO job {i} took 1{i:02}ms", "INFO job 40 took 95000ms"),
+        ("INFO user {noun} logged in", "INFO user root logged out"),
+        ("Downloading {noun}-1.{i}.whl", "Downloading pay failed"),
     ],
 )
-def test_the_rare_line_stays_whatever_its_words(usual, odd):
-    assert_keeps(lines(usual, 100, at40=odd), odd)
+def test_the_rare_line_of_a_log_stays_whatever_its_words(usual, odd):
+    assert_keeps(lines(usual, 100, at40=odd), odd, share=0.45)
 
 
-def test_a_rare_field_brings_its_record():
-    record = "- name: {noun}-{i}\n  status:\n    phase: Done"
-    odd = "- name: odd-one\n  status:\n    phase: Evicted"
-    assert_keeps(lines(record, 80, at50=odd), odd)
+def test_different_messages_are_not_called_similar():
+    result = shown(lines("INFO sync stored batch {i}\nINFO sync fetched page {i}", 100))
+    assert "stored batch 0 [+98 similar]\nINFO sync fetched page 0 [+98 similar]" in result
 
 
 def test_passes_are_counted_even_if_their_titles_mention_errors():
@@ -69,6 +102,12 @@ def test_a_failure_keeps_its_whole_comparison():
     assert_keeps(text, diff)
 
 
+def test_passes_in_an_unknown_form_are_known_by_their_count():
+    titles = [f"  * {' '.join(NOUNS[i % 23 :][: 1 + i % 7])} [L#{i}]" for i in range(120)]
+    titles.insert(60, "  1) pays twice\n     Assertion failed\n     left: 41")
+    assert_keeps("\n".join([*titles, "120 tests, 1 failure"]), "pays twice", "left: 41")
+
+
 def test_errors_stay_whole_among_repeated_warnings():
     error = "pay.c:7:3: error: ‘fee’ undeclared\n    7 |   fee = 1;\n      |   ^~~"
     warning = "{noun}.c:{i}:5: warning: unused variable ‘v{i}’\n  {i} | int v{i};\n      |     ^"
@@ -76,65 +115,25 @@ def test_errors_stay_whole_among_repeated_warnings():
     assert assert_keeps(text, error, "[+48 similar]").count("warning:") == 1
 
 
-def test_distinct_errors_of_one_template_all_stay():
-    text = lines("a.ts:{i}:1: error: no property '{noun}'", 24) + lines("built {i}", 400)
-    assert_keeps(text, *NOUNS)
+@pytest.mark.parametrize("severity", ["error", "warning"])
+def test_a_repeated_message_names_every_place(severity):
+    text = lines("src/{noun}.ts:{i}:1: " + severity + ": a string is not a number here at all", 48)
+    assert_keeps(text, *(f"src/{NOUNS[i % 24]}.ts:{i}:1" for i in range(48)), share=0.5)
 
 
-def test_a_message_under_a_banner_is_part_of_its_diagnostic():
-    block = "a.ts:{i}:1 parse ━━━━━━━━\n\n  × expected a semicolon\n\n  > {i} │ x\n"
-    odd = "a.ts:30:1 parse ━━━━━━━━\n\n  × unterminated string literal in a template\n"
-    assert_keeps(lines(block, 60, at30=odd), "unterminated string", "a.ts:30:1")
+def test_errors_whose_explanations_differ_are_not_the_same():
+    text = lines("A.java:{i}: error: cannot find symbol\n  x.y();\n   ^\n  symbol: {noun}", 24)
+    assert shown(text) == text
 
 
-def test_a_message_under_a_bare_location_is_part_of_its_diagnostic():
-    block = "{noun}.f90:{i}:5:\n\n  {i} | k = a\n    |     1\nWarning: Possible change of value"
-    odd = "pay.f90:6:9:\n\n  6 | a = rate\n    |     1\nError: Symbol has no type"
-    assert_keeps(lines(block, 60, at30=odd), odd, "balin.f90:0:5: [+58 similar]")
-
-
-def test_a_location_under_its_message_is_part_of_its_diagnostic():
-    block = "[WARNING] Duplicate key\n\n    {noun}.js:{i}:2:\n      {i} │ id\n"
-    odd = "[ERROR] Could not resolve\n\n    pay.js:3:7:\n      3 │ import x\n"
-    assert_keeps(lines(block, 60, at30=odd), odd)
+def test_a_linters_finding_is_placed_in_its_file():
+    text = lines("src/{noun}.js\n  3:1  error  Unexpected var, use let or const instead\n", 24)
+    assert_keeps(text, "src/hapex.js:3:1", share=0.5)
 
 
 def test_notes_inside_a_library_go_even_if_they_say_failed():
     note = "/usr/include/c++/ostream:{i}:7: note: deducing {noun} failed\n  {i} | put({noun})"
     assert_keeps("a.cpp:7:1: error: no match\n" + lines(note, 48) + "stop\nexit 1\n", "a.cpp:7:1")
-
-
-def test_passes_in_an_unknown_form_are_known_by_their_count():
-    titles = [f"  * {' '.join(NOUNS[i % 23 :][: 1 + i % 7])} [L#{i}]" for i in range(120)]
-    titles.insert(60, "  1) pays twice\n     Assertion failed\n     left: 41")
-    assert_keeps("\n".join([*titles, "120 tests, 1 failure"]), "pays twice", "left: 41")
-
-
-def test_tests_that_were_listed_and_not_run_all_stay():
-    text = "".join(f"tests/a.py::test_{a}_{b}\n" for a in NOUNS for b in NOUNS[:3])
-    assert text in shown(f"{text}\n72 tests collected in 0.1s\n")
-
-
-def test_a_failure_keeps_the_title_of_its_section_and_other_titles_go():
-    odd = "t/pay.t\n" + lines("ok {i}", 4) + "not ok 5"
-    text = lines("t/{noun}.t\n" + lines("ok {i}", 9).rstrip(), 24, at12=odd) + "Result: FAIL\n"
-    assert NOUNS[5] not in assert_keeps(text, "t/pay.t", "not ok 5")
-
-
-def test_a_rare_finding_keeps_the_name_of_its_file():
-    usual = "{noun}.html\n" + "H005 Tag should have a lang attribute\n" * 20
-    text = lines(usual, 24, at9=usual.format(noun="pay") + "H9 Orphan")
-    assert_keeps(text + "\n478 errors\n", "pay.html", "H9 Orphan")
-
-
-@pytest.mark.parametrize("layout", ["Chunk 1\nProcess exited with code 3\n{}", "{}[exit code: 3]"])
-def test_an_exit_status_outlasts_a_budget(layout):
-    result = shown(layout.format(lines("{noun} failed at {i}", 300)), budget=200)
-    assert "with code 3" in result or result.endswith("[exit code: 3]")
-
-
-def test_a_hosts_note_in_brackets_is_not_taken_for_a_prefix():
-    assert_keeps(lines("tick {i}", 200, at90="[Connection reset]"), "[Connection reset]")
 
 
 def test_a_trace_keeps_every_cause_and_the_projects_frames():
@@ -145,141 +144,102 @@ def test_a_trace_keeps_every_cause_and_the_projects_frames():
     assert_keeps(text, "outer", "Api.java:3", "StackOverflowError", "Tree.java:8", "Main.java:5")
 
 
+def test_json_states_keys_once_and_never_respells_a_number():
+    text = "[" + lines('{{"id": {i}, "price": 1.{i}0, "big": 1E+400}},', 100).strip(",\n") + "]"
+    result = assert_keeps(text, "\n70,1.700\n", "big:1E+400")
+    assert result.count("price") == 1 and isinstance(result, Restated)
+
+
 @pytest.mark.parametrize(
-    "template",
+    ("text", "command"),
     [
-        "{noun}==1.{i}",
-        "\tmodified:   src/{noun}.py",
-        "a1b2c{i:02} Fix the {noun}",
-        "{noun} has {i} users",
+        (json.dumps([{"a": n} for n in range(50)], indent=2), "cat package.json"),
+        (json.dumps([{"a": n} for n in range(50)], indent=2), "git show HEAD:package.json"),
+        ('{\n  "a": 1,\n  "a": 2\n}', "./run"),
+    ],
+    ids=["read", "named", "repeated-key"],
+)
+def test_json_that_must_stay_exact(text, command):
+    assert shown(text, command) == text
+
+
+def test_json_under_a_budget_keeps_names_and_rare_values_at_any_depth():
+    groups = [
+        {"meta": {"name": f"{a}-{b}"}, "notes": a * 40, "rules": [{"from": [{"net": "10.0/16"}]}]}
+        for a in NOUNS
+        for b in NOUNS
+    ]
+    groups[300] = {**groups[300], "rules": [{"from": [{"net": "10.0/16"}] * 50 + [{"net": "any"}]}]}
+    names = [group["meta"]["name"] for group in groups]
+    assert_keeps(json.dumps({"groups": groups}), *names, "any", "[path groups[", budget=12_000)
+
+
+def test_a_map_of_records_under_a_budget_keeps_its_keys_and_its_rare_record():
+    nodes = {f"n{i}": {"state": "draining" if i == 261 else "ready"} for i in range(900)}
+    assert_keeps(json.dumps(nodes, indent=2), '"n261":{"state":"draining"}', "n700", budget=6000)
+
+
+@pytest.mark.parametrize("gap", [",", "\t", " | "])
+@pytest.mark.parametrize("head", ["id,city,kg,by\n", "0,Oslo,1000,x\n"])
+def test_a_table_under_a_budget_keeps_its_header_and_odd_rows(gap, head):
+    text = head + lines("{i},Oslo,1{i:04},x", 9000, at5000="5,Lima,1050,x", at6000="9,Oslo,-4,x")
+    assert_keeps(text.replace(",", gap), head.replace(",", gap), "Lima", "-4", budget=2000)
+
+
+def test_a_table_states_a_column_with_one_value_once():
+    result = shown("NAME      OWNER   AGE\n" + lines("{noun:10}root    {i}", 24))
+    assert result.startswith("[In each of these 24 rows OWNER is root]\nNAME\tAGE\nbalin\t0\n")
+
+
+def page(body):
+    return (
+        f"<html><style>{'p{}' * 200}</style><script>var a;</script><p>{' '.join(NOUNS)}</p>{body}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        ('<nav><a href="/cart">Cart</a></nav>', "[Cart](/cart)"),
+        ('<img src="t.svg" alt="Included">', "![Included]"),
+        ("10<sup>5</sup> is <del>not</del> safe", "10<sup>5</sup> is ~~not~~ safe"),
+        ('<table><tr><th>A<tr><td><i class="tick" title="Yes"></i></table>', "(Yes)"),
+        ('<span style="text-decoration: line-through">$5</span>', "~~$5~~"),
+        ('<form action="/s"><input name="q" value="mug"></form>', 'action="/s"'),
+        ('<script type="application/ld+json">{"price": 3}</script>', '{"price": 3}'),
+        ("<pre>x\n  y</pre><p hidden>later</p>", "x\n  y\n```\n\nlater"),
     ],
 )
-def test_a_list_of_names_is_not_folded(template):
-    text = lines(template, 24)
-    assert shown(text).rstrip() == text.rstrip()
+def test_html_keeps_what_its_tags_mean(markup, expected):
+    assert_keeps(page(markup), expected, share=0.6)
 
 
-def test_json_states_keys_once_and_never_respells_a_number():
-    record = '{{"id": {i}, "price": 1.10, "big": 1E+400, "state": "paid"}}'
-    odd = '{"id": 70, "price": 12345678901234567890.10, "big": 1E+400, "state": "held"}'
-    text = "[" + lines(record, 100, at70=odd).strip().replace("\n", ",\n") + "]"
-    result = assert_keeps(text, '70,12345678901234567890.10,"held"', "big:1E+400", ",1.10,")
-    assert result.count("price") == 1
+@pytest.mark.parametrize("command", ["cat a.html", "curl a | head -50", "git show HEAD:a.html"])
+def test_html_that_was_asked_for_as_markup_stays(command):
+    assert shown(page("<p>x</p>"), command) == page("<p>x</p>")
 
 
-def test_json_lines_keep_failed_records_whole():
-    odd = '{"job":33,"ok":false,"why":"disk"}'
-    assert_keeps(lines('{{"job":{i},"ok":true}}', 200, at33=odd), odd)
+def test_a_page_that_scripts_draw_stays():
+    text = f"<html><div id=app></div><script>{'draw();' * 300}</script></html>"
+    assert shown(text) == text
 
 
-def test_json_finds_a_rare_record_nested_in_a_common_one():
-    files = [{"path": f"{i}.rb", "offences": [{"rule": "quotes"}] * 3} for i in range(80)]
-    files[40]["offences"] = [{"rule": "shadowing"}]
-    assert_keeps(json.dumps(files), "40.rb", "shadowing")
+def test_a_snapshot_keeps_every_name_and_ref():
+    item = '  - link "{noun}" [ref=e{i}] [cursor=pointer]:\n    - /url: /p/{i}'
+    rows = [f'\n link "{NOUNS[i]}" [ref=e{i}] → /p/{i}' for i in range(24)]
+    assert_keeps("- main [ref=e99]:\n" + lines(item, 24), *rows, share=0.7, command="")
 
 
-def test_unindented_xml_keeps_the_element_around_a_rare_one():
-    item = '<note rule="quotes"/>\n'
-    odd = f'<file name="pay.sh">\n{item * 30}<note rule="shadowing"/>\n</file>'
-    text = lines('<file name="{i}.sh">\n' + item * 3 + "</file>", 90, at40=odd)
-    assert_keeps(f'<?xml version="1.0"?>\n{text}', "pay.sh", "shadowing")
+def test_a_search_keeps_every_match_as_it_was():
+    result = shown(lines("src//a.py:{i}:    // pay({noun})", 300), "grep -rn pay src//")
+    assert result == "src//a.py\n" + lines("{i}:    // pay({noun})", 300).rstrip()
 
 
-def test_warnings_in_a_library_stay_when_it_is_what_was_checked():
-    text = lines(
-        "/usr/lib/a.py:{i}:0: C0103: bad name", 90, at40="/usr/lib/a.py:40:0: W06: hides x"
-    )
-    assert_keeps(text, "hides x")
-
-
-def test_json_maps_ids_to_records():
-    nodes = {f"n{i}": {"state": "draining" if i == 61 else "ready"} for i in range(200)}
-    assert_keeps(json.dumps(nodes, indent=2), '"n61","draining"')
-
-
-def test_json_maps_names_to_lists_of_records():
-    files = {f"{i}.py": [{"rank": "C" if i == 61 else "A"}] for i in range(200)}
-    assert_keeps(json.dumps(files), '"61.py":[{"rank":"C"}]')
-
-
-def test_named_records_are_all_listed_without_their_long_fields():
-    packages = [{"name": noun, "readme": f"{noun} " * 200} for noun in NOUNS]
-    assert_keeps(json.dumps(packages), *NOUNS, "rows omit readme")
-
-
-def test_output_wrapped_in_json_is_reduced_as_lines():
-    text = json.dumps({"output": lines("step {i} done", 300, at99="disk is full"), "code": 3})
-    assert_keeps(text, "disk is full", '"code": 3', "[chars ")
-
-
-def test_xml_on_one_line_keeps_the_failed_element_and_its_name():
-    odd = '<case name="pays"><failure message="1 != 2"/></case>'
-    text = "<suite>" + lines('<case name="t{i}"/>', 200, at90=odd).replace("\n", "") + "</suite>"
-    assert_keeps(text, 'name="pays"', "1 != 2")
-
-
-@pytest.mark.parametrize("gap", [",", "\t", " | ", "   "])
-def test_a_table_keeps_its_header_and_odd_rows(gap):
-    text = "ID,CITY,KG\n" + lines("{i},Oslo,1{i:03}", 200, at50="50,Lima,1050", at90="90,Oslo,-4")
-    assert_keeps(text.replace(",", gap), "CITY", "Lima", "-4")
-
-
-def test_failed_records_that_are_left_out_are_counted():
-    states = ["failed" if i % 3 == 1 else "paid" for i in range(300)]
-    for text in (
-        json.dumps([{"id": i, "state": state} for i, state in enumerate(states)]),
-        "id,state\n" + "".join(f"{i},{state}\n" for i, state in enumerate(states)),
-    ):
-        assert "[+99 similar]" in shown(text)
-
-
-def test_html_becomes_its_text():
-    text = "<html><style>p{}</style><script>a<b</script><h1>A &amp; B</h1>" + "<div></div>" * 20
-    text += "<!-- <p>no --><p>one <b>two</b></p><pre>x\n  y</pre>"
-    assert shown(text).split("\n", 1)[1] == "A & B\none two\nx\n  y"
-
-
-def test_a_large_search_names_every_file_and_keeps_definitions():
-    text = "".join(lines(f"src/{noun}.py:{{i}}:    pay({{i}})", 30) for noun in NOUNS[:8])
-    text += "src/cemor.py:99:def pay(x):\n"
-    assert_keeps(text, *NOUNS[:8], "99:def pay(x):", command="rg -n pay")
-
-
-def test_a_small_search_keeps_every_match():
-    result = shown(lines("src/deep/a.py:{i}:    pay({noun})", 24), "grep -rn pay .")
-    assert result == "src/deep/a.py:\n" + lines("{i}:    pay({noun})", 24).rstrip()
-
-
-def test_a_very_long_matching_line_is_shown_around_its_match():
-    text = f"dist/app.js:1:{'a=1;' * 900}charge(order);{'b=2;' * 900}\n"
-    result = assert_keeps(text, "a=1;charge(order);b=2", command="rg -n 'charge\\(' dist")
-    assert result.count("[part of line 1 omitted]") == 2
-
-
-def test_a_search_states_a_long_shared_folder_once():
-    result = shown(lines("/home/dev/shop/{noun}.py:{i}:pay()", 48), "grep -rn pay /home/dev/shop")
-    assert result == "[under /home/dev/shop/]\n" + lines("{noun}.py:{i}:pay()", 48).rstrip()
-
-
-def test_a_large_listing_names_every_folder_and_keeps_errors():
-    text = "".join(lines(f"src/{noun}/{{noun}}.py", 24) for noun in NOUNS)
-    assert_keeps(text + "find: ‘x’: Permission denied\n", "src/hapex/", "Permission denied")
-
-
-def test_a_long_listing_that_is_cut_keeps_its_folders_before_its_files():
-    text = "".join(f"-rw-r--r-- 1 a b 90 Jan  2 12:00 {a}{b}.py\n" for a in NOUNS for b in NOUNS)
-    text += "drwxr-xr-x 2 a b 4096 Jan  2 12:00 vendor\n"
-    assert_keeps(text, "vendor/", "[+377 in lines 1-577]", command="ls -l")
-
-
-def test_a_recursive_listing_of_bare_names_keeps_them_all():
-    text = "".join(f"./{noun}:\n" + lines(f"{noun}_{{noun}}.py", 24) + "\n" for noun in NOUNS)
-    assert shown(text, "ls -R").count(".py") == 24 * 24
-
-
-def test_a_short_listing_keeps_paths_that_can_be_copied():
-    text = lines("/home/dev/shop/src/{noun}.py", 24)
-    assert shown(text, "find") == text
+def test_a_listing_loses_only_installed_packages_that_it_did_not_name():
+    text = lines("./src/{noun}.py", 24) + lines("./node_modules/{noun}/index.js", 24)
+    gap = "[lines 25-48 omitted: paths under ./node_modules/]"
+    assert shown(text, "find .") == f"./src/{{{'.py,'.join(NOUNS)}.py}}\n{gap}"
+    assert "hapex/index.js" in shown(text, "find . ./node_modules")
 
 
 def diff(path, count):
@@ -299,30 +259,63 @@ def test_a_diff_over_budget_loses_its_largest_file_first():
     assert diff("small.py", 90) in result
 
 
-def test_a_budget_drops_the_least_important_first():
-    text = "".join(f"{a} {b} {a}{b}\n" for a in NOUNS for b in NOUNS[:4])
-    result = shown(f"{text}fatal: no space left\n{text}exit 2\n", budget=300)
-    assert "fatal: no space left" in result
-    assert result.endswith("exit 2")
+def test_a_budget_leaves_a_file_its_exact_start_and_end():
+    text = lines("row {i}", 100)
+    assert shown(text, "cat a.py", 200).startswith(text[:130])
+    assert shown(text, "cat a.py", 200).endswith("omitted]\nrow 98\nrow 99\n")
+
+
+@pytest.mark.parametrize("count", [100, 600])
+def test_a_budget_names_every_file_with_an_error(count):
+    text = "".join(
+        lines(f"src/{noun}.ts:{{i}}:1: error: no name '{{noun}}{{i}}'", count) for noun in NOUNS
+    )
+    assert_keeps(text, *(f"src/{noun}.ts" for noun in NOUNS), budget=3000)
+
+
+def test_a_budget_names_every_file_of_a_search():
+    text = "".join(lines(f"src/{noun}.py:{{i}}:    pay({{i}})", 300) for noun in NOUNS)
+    assert_keeps(text, *(f"src/{noun}.py" for noun in NOUNS), command="rg -n pay", budget=3000)
+
+
+def test_under_a_budget_a_row_stays_under_its_heading():
+    block = "===== {noun}\n" + "[bot] coverage is fine\n" * 100
+    text = lines(block, 24, at13=block.format(noun="pay") + "[ann] do not merge this yet")
+    result = shown(text, budget=2500)
+    assert result[: result.index("do not merge")].rpartition("===== ")[2].startswith("pay")
+
+
+@pytest.mark.parametrize("layout", ["Chunk 1\nProcess exited with code 3\n{}", "{}[exit code: 3]"])
+def test_an_exit_status_outlasts_a_budget(layout):
+    result = shown(layout.format(lines("{noun} failed at {i}", 300)), budget=300)
+    assert "with code 3" in result or result.endswith("[exit code: 3]")
 
 
 @pytest.mark.parametrize("joint", ["\n", ","])
 def test_a_very_large_output_keeps_its_rare_row_and_its_end(joint):
     text = lines('{{"n":{i},"s":"up"}}', 60_000, at31000='{"n":0,"s":"zombie"}')
-    assert_keeps(text.replace("\n", joint), "zombie", "59999", share=0.01)
+    assert_keeps(text.replace("\n", joint), "zombie", "59999", share=0.01, budget=10_000)
 
 
 @pytest.mark.parametrize(
     "saved", [lambda t: "\ufeff" + t, lambda t: t.replace("\n", "\r\n")], ids=["bom", "crlf"]
 )
-@pytest.mark.parametrize("head", ["", "id,state\n"])
-def test_a_byte_order_mark_or_crlf_changes_nothing(saved, head):
-    text = head + lines("{i},sent", 90, at40="40,lost")
-    assert shown(saved(text)) == shown(text)
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("INFO job {i} sent", 90, at40="INFO job lost"),
+        "id   | state\n" + lines("{i:4} | {noun}", 90),
+        lines('{{"id": {i}, "by": "{noun}"}}', 90),
+        lines("src/shop/{noun}.py", 24),
+    ],
+    ids=["log", "table", "json", "paths"],
+)
+def test_a_byte_order_mark_or_crlf_changes_nothing(saved, text):
+    assert shown(saved(text)) == shown(text) != text
 
 
 def test_another_packages_reducer_goes_first_and_may_decline():
     mine = Named("mine", lambda output, budget: "short" if output.tool == "mine" else None)
-    text = lines("tick {i}", 50)
+    text = lines("INFO saved row {i}", 50)
     assert reduce(Output(text, "mine"), None, (mine, *BUILT_IN)).reducer == "mine"
-    assert reduce(Output(text, "bash"), None, (mine, *BUILT_IN)).reducer == "run"
+    assert reduce(Output(text, "bash"), None, (mine, *BUILT_IN)).reducer == "noise"

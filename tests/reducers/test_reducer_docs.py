@@ -16,8 +16,7 @@ def expand(before):
     def rows(match):
         return "".join(f"{match[1]}{i}{match[4]}" for i in range(int(match[2]), int(match[3]) + 1))
 
-    text = re.sub(r"(?m)^(.*)\{(\d+)\.\.(\d+)\}(.*\n)", rows, before)
-    return text.replace("␛", "\x1b").replace("␍", "\r")
+    return re.sub(r"(?m)^(.*)\{(\d+)\.\.(\d+)\}(.*\n)", rows, before)
 
 
 def reduced(command, before):
@@ -26,12 +25,12 @@ def reduced(command, before):
 
 @pytest.mark.parametrize(("command", "before", "after"), EXAMPLES, ids=[e[0] for e in EXAMPLES])
 def test_example(command, before, after):
-    assert reduced(command, before).text.strip("\n") == after.strip("\n")
+    assert reduced(command, before).text.strip("\n") == expand(after).strip("\n")
 
 
 def test_every_reducer_that_shortens_without_a_budget_has_an_example():
     shown = {reduced(command, before).reducer for command, before, _ in EXAMPLES}
-    assert {reducer.name for reducer in BUILT_IN} - shown == {"read", "matches"}
+    assert {reducer.name for reducer in BUILT_IN} - shown == {"excerpt"}
 
 
 def test_the_example_reducer():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from token_optimizer.reducers.output import Output
-from token_optimizer.reducers.pipeline import BUILT_IN, reduce
+from token_optimizer.reducers.pipeline import reduce
 
 quick = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 ROWS = [
@@ -99,41 +99,6 @@ def test_any_text_is_reduced_the_same_way_twice_and_within_budget(text, command,
         assert budget is None or len(first.text) <= budget
         for unit, start, end in re.findall(r"(lines|chars) (\d+)-(\d+)", first.text):
             assert int(start) < int(end) <= (text.count("\n") + 1 if unit == "lines" else len(text))
-
-
-def assert_accounts_for_every_line(text, reduced):
-    original, at = text.removesuffix("\n").split("\n"), 0
-    for row in reduced.split("\n"):
-        if gap := re.fullmatch(r"\[lines? (\d+)(?:-(\d+))? omitted\]", row):
-            assert int(gap[1]) == at + 1
-            at = int(gap[2] or gap[1])
-        else:
-            note = r" \[(\+|at least )\d+ similar\]$"
-            assert re.sub(note, "", row) == original[at].rstrip(" ")
-            at += 1
-    assert at == len(original)
-
-
-@quick
-@given(
-    texts(plain.filter(lambda row: len(row) < 50)).filter(bool), st.none() | st.integers(200, 2000)
-)
-def test_each_line_of_a_run_is_shown_verbatim_or_named_by_a_gap(text, budget):
-    assert_accounts_for_every_line(text, BUILT_IN[-1](Output(text), budget))
-
-
-def test_gaps_are_true_in_a_sifted_output():
-    text = "".join(f"tick {i}\n" if i % 9001 else f"fatal {i}: no\n" for i in range(50_000))
-    assert_accounts_for_every_line(text, reduce(Output(text)).text)
-
-
-def test_a_gap_in_one_line_json_names_exactly_the_omitted_records():
-    text = json.dumps(
-        [{"é": i, "s": "failed" if i == 50 else "😀"} for i in range(99)], ensure_ascii=False
-    )
-    gaps = re.findall(r"\[chars (\d+)-(\d+) omitted", reduce(Output(text)).text)
-    omitted = [[r["é"] for r in json.loads(f"[{text[int(a) : int(b)]}]")] for a, b in gaps]
-    assert omitted == [list(range(2, 50)), list(range(51, 98))]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_a_rewrite_names_the_events_that_prove_it(host_for, audit):
         assert record["tokensRemoved"] == 1000 - len(text.split())
 
 
-@pytest.mark.parametrize(("profile", "reducer"), [("lean", "run"), ("classic", "preview")])
+@pytest.mark.parametrize(("profile", "reducer"), [("lean", "noise"), ("classic", "preview")])
 def test_lean_and_classic_are_audited_too(load, audit, profile, reducer):
     session = load(profile=profile).session("s", context_window=9000, summarize=lambda m: "Notes.")
     history = [user(), *exchange("a", LOG, command="make test"), *exchange("b", "ok")]

@@ -159,7 +159,7 @@ def test_aggregate_supersedes_fresh_and_names_the_first_original(start, audit):
     request = session.prepare(history)
     (name,) = starting(request, STUB)
     stub, original = shown(request)[name], shown(history)[name]
-    assert f"[SPILL_ID: {spill_id(original)}; mode=large; original={len(original)};" in stub
+    assert f"[SPILL_ID: {spill_id(original)}; " in stub
     reply = session.call_tool(
         "context_compression_retrieve", {"ref": ref_in(stub), "query": "w8999"}
     )

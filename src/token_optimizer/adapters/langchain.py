@@ -216,12 +216,13 @@ class _Format:
             return [Node("system" if is_system else "user", **content)]
         if message.additional_kwargs.get("type") == "computer_call_output":
             content = {"media": content.get("media") or (Media("image", content["text"]),)}
+            content["settled"] = True
         failed = message.status == "error"
         return [Node("tool", call_id=message.tool_call_id, is_error=failed, **content)]
 
     def write(self, message: BaseMessage, parts: Sequence[Node | None]) -> BaseMessage:
         if (node := parts[0]) and node.role == "tool":
-            return message.model_copy(update={"content": write_content(message.content, node.text)})
+            return message.model_copy(update={"content": write_content(message.content, node)})
         extras = {k: v for k, v in message.additional_kwargs.items() if k != "thinking_blocks"}
         content = message.content
         if isinstance(content, list):

@@ -262,8 +262,8 @@ class _Turn:
             responses.read(item),
         )
         for at, node in enumerate(parts):
-            if (call := calls.get(node.call_id)) and not (node.media or node.settled):
-                result = ToolResult(node.text, call.name, call.parsed, call.id, nested=call.nested)
+            if (call := calls.get(node.call_id)) and not node.settled:
+                result = ToolResult.of(replace(node, call=call))
                 if (text := self.session.post_execute(result)) != node.text:
                     parts[at] = replace(node, text=text, version=FRESH)
         return responses.write(item, parts) if any(node.edited for node in parts) else item

@@ -187,9 +187,7 @@ class _Format:
             said = [part for part in message.parts if not _is_claude_thinking(part, message)]
             return replace(message, parts=said or [ai.TextPart(NO_REPLY)])
         kept = [
-            replace(cast(Any, part), content=node.text)
-            if node.edited and node.role == "tool"
-            else part
+            _with_text(part, node) if node.edited and node.role == "tool" else part
             for part, node in zip(message.parts, parts, strict=False)
             if node
         ]
@@ -205,11 +203,16 @@ class _Format:
 _FORMAT = _Format()
 
 
+def _with_text(part: Any, node: Node) -> Any:
+    files = part.files if node.media else []
+    return replace(part, content=[node.text, *files] if files else node.text)
+
+
 def _part(part: ai.ModelRequestPart) -> Node:
     if isinstance(part, ai.ToolReturnPart):
         media = [_media(file) for file in part.files]
         if part.tool_kind:  # The framework reads these back, so their shape has to stay.
-            media.append(Media("other", part.tool_kind))
+            media.append(Media("structured", part.tool_kind))
         text = part.model_response_str(wrap_if_error=False)
         failed = part.outcome != "success"
         return Node("tool", text, call_id=part.tool_call_id, is_error=failed, media=tuple(media))

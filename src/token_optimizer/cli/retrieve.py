@@ -10,18 +10,19 @@ import click
 
 from token_optimizer import Agent, Host, LogError, spills
 from token_optimizer.cli.options import patch_option, write_exactly
-from token_optimizer.excerpts import BadSelection, Selection
 from token_optimizer.host.purging import session_folders
+from token_optimizer.selection import MAX_CHARS, BadSelection, Selection
 from token_optimizer.values.results import Artifact
 
 
 @click.command()
 @click.argument("spill_id")
 @click.option("--query", metavar="TEXT", help="Show the lines that hold this text, in any case.")
+@click.option("--path", metavar="JMESPATH", help="Select from JSON, as in data[0].name.")
 @click.option("--start-line", "startLine", type=click.IntRange(1), help="The first line, from 1.")
 @click.option("--end-line", "endLine", type=click.IntRange(1), help="The last line.")
 @click.option("--offset", type=click.IntRange(0), help="The first character, from 0.")
-@click.option("--limit", type=click.IntRange(1), help="How many characters, up to 8192.")
+@click.option("--limit", type=click.IntRange(1), help=f"How many characters, up to {MAX_CHARS}.")
 @click.option("--session", metavar="ID", help="Look only where this session may.")
 @patch_option
 def retrieve(spill_id: str, session: str | None, patches: Sequence[Path], **part: Any) -> None:
@@ -38,7 +39,10 @@ def retrieve(spill_id: str, session: str | None, patches: Sequence[Path], **part
     if all(value is None for value in part.values()):
         write_exactly(artifact.text)
     else:
-        write_exactly(selection.excerpt(artifact.document) + "\n")
+        try:
+            write_exactly(selection.excerpt(artifact.document) + "\n")
+        except BadSelection as error:
+            raise click.UsageError(str(error)) from error
 
 
 def _as_session(host: Host, session: str, spill_id: str) -> Artifact:

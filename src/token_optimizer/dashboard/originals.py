@@ -11,6 +11,7 @@ from token_optimizer.dashboard.markup import Child, Html, note, section, tag
 from token_optimizer.dashboard.pages import Page, record_at
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.reducers.placeholders import short
+from token_optimizer.selection import MAX_QUERY_CHARS
 from token_optimizer.values.results import Artifact
 
 PAGE_CHARS = 100_000
@@ -44,7 +45,7 @@ def original(host: Host, address: Address) -> Page:
 
 
 def _original(address: Address, artifact: Artifact, seen: str) -> list[Child]:
-    if query := address.query.get("query", "")[: excerpts.MAX_QUERY_CHARS]:
+    if query := address.query.get("query", "")[:MAX_QUERY_CHARS]:
         return _matches(address, artifact.document, query)
     lines, pager = _page(address, artifact.document, "offset")
     kept = {line.strip() for line in seen.split("\n")} - {""}

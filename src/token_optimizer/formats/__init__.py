@@ -25,7 +25,8 @@ class Format(Protocol):
         """A copy of `message` in which only these things differ, as `parts` lines up with `read`.
 
         A part that is None is left out (one always remains). A result that is `edited` gets
-        its `text`. An assistant part that is `edited` loses its signed reasoning.
+        its `text`, and keeps its other blocks if it has `media`. An assistant part that is
+        `edited` loses its signed reasoning.
         """
 
     def note(self, text: str) -> Any:

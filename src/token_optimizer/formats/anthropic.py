@@ -43,7 +43,7 @@ def write(message: Any, parts: Sequence[Node | None]) -> Any:
     for block in blocks:
         node = next(results) if _is_result(block) else parts[-1]
         if node and node.role == "tool" and node.edited:
-            kept.append({**block, "content": write_content(block.get("content"), node.text)})
+            kept.append({**block, "content": write_content(block.get("content"), node)})
         elif node:
             kept.append(block)
     return {**fields, "content": kept}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from token_optimizer.measure.images import image_size
-from token_optimizer.values.messages import Media
+from token_optimizer.values.messages import Media, Node
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
@@ -46,22 +46,45 @@ def read_content(content: Any) -> dict[str, Any]:
         return {"text": content or ""}
     texts, media = [], []
     for block in blocks_of(content):
-        if block.get("type", "text") in TEXT_TYPES and "text" in block:
+        if _is_text(block):
             texts.append(block["text"] or "")
         else:
             media.append(read_media(block))
-    return {"text": "".join(texts), "blocks": len(texts), "media": tuple(media)}
+    texts = list(filter(None, texts))
+    ended = [text if text.endswith("\n") else f"{text}\n" for text in texts[:-1]]
+    blocks = tuple(texts) if ended else ()
+    return {"text": "".join([*ended, *texts[-1:]]), "blocks": blocks, "media": tuple(media)}
 
 
-def write_content(content: Any, text: str) -> Any:
-    """`text` in the shape of `content`. The one block keeps the others' cache markers."""
+def write_content(content: Any, node: Node) -> Any:
+    """The node's text in the shape of `content`, with the other blocks if the node kept them.
+
+    One text block stands where the first did, and takes the cache markers of those that go.
+    """
     if not isinstance(content, list | tuple):
-        return text
-    block: dict[str, Any] = {"type": "text"}
-    for each in blocks_of(content):
-        if each.get("type", "text") in TEXT_TYPES:
-            block.update(each)
-    return [{**block, "text": text}]
+        return node.text
+    text: dict[str, Any] = {}
+    written: list[Any] = []
+    for block in blocks_of(content):
+        if _is_text(block):
+            written += [] if "text" in text else [text]
+            text.update(block)
+        elif node.media:
+            written.append(block)
+        else:
+            text.update({key: block[key] for key in _CACHE_MARKERS if key in block})
+    if "text" not in text:
+        written.insert(0, text)
+        is_responses = any(
+            str(each.get("type")).startswith("input_") for each in blocks_of(content)
+        )
+        text["type"] = "input_text" if is_responses else "text"
+    text.update(type=text.get("type", "text"), text=node.text)
+    return written
+
+
+def _is_text(block: Mapping[str, Any]) -> bool:
+    return block.get("type", "text") in TEXT_TYPES and "text" in block
 
 
 def read_media(block: Mapping[str, Any]) -> Media:

@@ -50,7 +50,7 @@ def read(message: Any) -> list[Node]:
 def write(message: Any, parts: Sequence[Node | None]) -> Any:
     fields, node = dict(as_mapping(message)), parts[0]
     if node and node.role == "tool":
-        fields["content"] = write_content(fields.get("content"), node.text)
+        fields["content"] = write_content(fields.get("content"), node)
     else:
         for name in _signed_fields(fields):
             fields.pop(name, None)

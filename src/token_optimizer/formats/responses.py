@@ -61,7 +61,7 @@ def write(message: Any, parts: Sequence[Node | None]) -> Any:
         ]
         return {**item, "output": chunks}
     if node and node.role == "tool":
-        return {**item, "output": write_content(item["output"], node.text)}
+        return {**item, "output": write_content(item["output"], node)}
     # The API withholds stale reasoning by itself, and refuses the next item without it.
     return message
 
@@ -125,4 +125,4 @@ def _results(item: Mapping[str, Any], kind: str, call_id: str) -> list[Node]:
         texts = ("\n".join(filter(None, both)) for both in streams)
         return [Node("tool", text, call_id=call_id, settled=hosted) for text in texts]
     block = as_mapping(output) if kind == "computer_call_output" else item
-    return [Node("tool", call_id=call_id, media=(read_media(block),))]
+    return [Node("tool", call_id=call_id, media=(read_media(block),), settled=True)]

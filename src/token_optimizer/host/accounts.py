@@ -8,6 +8,7 @@ from math import inf
 from typing import Any
 
 from token_optimizer.host.decisions import CUT, Rewrite
+from token_optimizer.host.history import rewritten
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Node, Usage
 from token_optimizer.values.plans import Plan, Step
@@ -29,8 +30,9 @@ def result(agent: Agent, node: Node, tool: str, decision: Decision, edit: Rewrit
     }
     if edit is None or edit.text is None:
         return data
+    after = rewritten(node, edit, edit.text, agent).tokens
     saved = {"mode": decision.mode, "savedChars": len(node.text) - len(edit.text)}
-    return data | saved | {"tokensAfter": agent.cost(edit.text), "edit": edit.stored()}
+    return data | saved | {"tokensAfter": after, "edit": edit.stored()}
 
 
 def cut(step: Step, plan: Plan, sources: Sequence[Sequence[Node]], anchor: Node) -> Data:
@@ -44,7 +46,10 @@ def cut(step: Step, plan: Plan, sources: Sequence[Sequence[Node]], anchor: Node)
         "details": dict(plan.details),
         "edits": [edit.stored() for edit in edits],
         "tokensBefore": sum(node.tokens for nodes in sources for node in nodes),
-        "tokensAfter": sum(agent.cost(edit.text) for edit in plan.edits),
+        "tokensAfter": sum(
+            rewritten(Node("user") if edit.note else nodes[0], edit, planned.text, agent).tokens
+            for edit, planned, nodes in zip(edits, plan.edits, sources, strict=True)
+        ),
         "exact": agent.counter.exact,
         "cached": min(first, step.cached),
     }

@@ -31,6 +31,7 @@ _ROW_KEYS = {
     "group": rules.boolean,
     "isolate": Rule("a mapping of service names to true or false", Or({}, {str: bool})).check,
     "inject": rules.list_of(rules.name),
+    "withholdOnError": rules.boolean,
 }
 _PATCH_KEYS = {**_ROW_KEYS, "insert": Rule("a list of rows", list).check}
 
@@ -45,6 +46,8 @@ class Row:
     isolate: dict[str, bool] = field(default_factory=dict)
     inject: list[str] = field(default_factory=list)
     """Services that must have a provider."""
+    withholdOnError: bool | None = None
+    """Whether a result that the plugin fails on is withheld. None leaves it to the plugin."""
     rows: list[Row] = field(default_factory=list)
     """A group's members."""
     sources: dict[str, str] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from token_optimizer.formats import Format
 from token_optimizer.host.decisions import Decisions, Rewrite
 from token_optimizer.host.history import History, cost, rewritten
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import FRESH, Node, spill_id
+from token_optimizer.values.messages import FRESH, Node
 from token_optimizer.values.surface import Surface
 
 
@@ -80,7 +80,7 @@ class Conversation:
                 )
                 for position in positions:
                     nodes[position] = None
-            nodes[positions[0]] = rewritten(node, rewrite, text, agent.cost(text))
+            nodes[positions[0]] = rewritten(node, rewrite, text, agent)
             first = min(first, positions[0])
         if first < len(nodes):
             nodes[first:] = [node and _unsigned(node, agent) for node in nodes[first:]]
@@ -121,12 +121,12 @@ class Conversation:
             return node
         if (rewrite := decide(node)) is None or rewrite.text is None:
             return node
-        return rewritten(node, rewrite, rewrite.text, agent.cost(rewrite.text))
+        return rewritten(node, rewrite, rewrite.text, agent)
 
     def original(self, node: Node, agent: Agent) -> str | None:
         """A result's first text: from the caller's history if it is there, else the archive's."""
-        text = self.history.nodes[node.index].text
-        return text if spill_id(text) == node.hash else self._load(agent, node.hash)
+        given = self.history.nodes[node.index]
+        return given.text if given.text_hash == node.hash else self._load(agent, node.spill)
 
 
 def _unsigned(node: Node, agent: Agent) -> Node:

@@ -31,6 +31,7 @@ class Rewrite:
     baseline: int
     call_id: str
     hash: str
+    keeps_media: bool = False
 
     @classmethod
     def of(cls, edit: Edit, nodes: Sequence[Node], version: int) -> Rewrite:

@@ -16,8 +16,8 @@ from token_optimizer.formats import Format
 from token_optimizer.host.decisions import Decisions, Rewrite
 from token_optimizer.measure.images import image_tokens
 from token_optimizer.values.agent import NODE_TOKENS, Agent
-from token_optimizer.values.messages import Call, Node, Place, encode, spill_id
-from token_optimizer.values.results import RETRIEVAL_TOOLS
+from token_optimizer.values.messages import Call, Node, Place, encode
+from token_optimizer.values.results import is_retrieval
 
 
 class History:
@@ -100,7 +100,7 @@ class History:
 
     def _trace(self, node: Node) -> tuple[str, str, Rewrite | None]:
         """A node's digest, the hash of its first text, and the rewrite of ours that it shows."""
-        text_hash = spill_id(node.text)
+        text_hash = node.text_hash
         rewrite = self._decisions.form_of(node.call_id, text_hash) if node.role == "tool" else None
         text_hash = rewrite.hash if rewrite else text_hash
         fields = [node.role, node.call_id, text_hash, *(media.data for media in node.media)]
@@ -133,7 +133,7 @@ class History:
         call = next(iter(self._calls.get(node.call_id, ())), None) if node.role == "tool" else None
         tokens = cost(node, agent)
         tools = [each.name for each in ([call] if call else node.calls)]
-        only_retrieves = bool(tools) and all(tool in RETRIEVAL_TOOLS for tool in tools)
+        only_retrieves = bool(tools) and all(map(is_retrieval, tools))
         named = replace(
             node,
             key=rewrite.note_key if rewrite and rewrite.note else f"{digest}.{self._said[digest]}",
@@ -146,7 +146,7 @@ class History:
             tokens=tokens,
             baseline=rewrite.baseline if rewrite else 0 if only_retrieves else tokens,
         )
-        return rewritten(named, rewrite, node.text, tokens) if rewrite else named
+        return rewritten(named, rewrite, node.text, agent) if rewrite else named
 
     def _count(self, node: Node, digest: str) -> None:
         if node.role == "user" and node.edited:
@@ -189,12 +189,14 @@ def cost(node: Node, agent: Agent) -> int:
     return tokens + sum(image_tokens(agent.model, image.size) for image in images)
 
 
-def rewritten(node: Node, rewrite: Rewrite, text: str, tokens: int) -> Node:
+def rewritten(node: Node, rewrite: Rewrite, text: str, agent: Agent) -> Node:
+    media = node.media if rewrite.keeps_media else ()
     return replace(
         node,
         text=text,
-        tokens=tokens,
-        blocks=1,
+        media=media,
+        tokens=cost(Node(node.role, text, media=media), agent),
+        blocks=(),
         version=rewrite.version,
         form=rewrite.form,
         spill=rewrite.spill,

@@ -11,7 +11,7 @@ from typing import Any
 
 import pluggy
 
-from token_optimizer import hookspecs, settings
+from token_optimizer import hookspecs, settings, waterfall
 from token_optimizer.context import Context
 from token_optimizer.errors import ConfigError
 from token_optimizer.host.composition import Patch, Row, blame, compose, find_home
@@ -49,6 +49,8 @@ def mount_rows(rows: list[Row], home: Path, manager: pluggy.PluginManager | None
         for row, plugin in plugins:
             if plugin is not settings:
                 _start(context, row, plugin)
+        withholding = {row.id for row, plugin in plugins if _withholds(context, row, plugin)}
+        manager.register(waterfall.Waterfall(context, withholding))
     except BaseException:
         for added in manager.get_plugins() - before:
             manager.unregister(added)
@@ -83,6 +85,18 @@ def _resolve(
             for service in row.inject:
                 if service not in private.get(service, root):
                     raise BadKey("inject", f"needs the service '{service}', which no row provides")
+
+
+def _withholds(context: Context, row: Row, plugin: Any) -> bool:
+    declared = getattr(plugin, "withhold_on_error", False)
+    if not (declared if row.withholdOnError is None else row.withholdOnError):
+        return False
+    hooks = (getattr(context.hook, name).get_hookimpls() for name in waterfall.HOOKS)
+    own = [each for some in hooks for each in some if each.plugin_name == row.id]
+    with blame(row.source("withholdOnError"), row.id):
+        if not own or any(each.wrapper or each.hookwrapper for each in own):
+            raise BadKey("withholdOnError", "needs a `tools_post_execute` that is not a wrapper")
+    return True
 
 
 def _import(name: str) -> Any:

@@ -134,7 +134,7 @@ def _fault(step: Step, edit: Edit, first: int) -> str | None:
     if edit.note:
         return None if surface.can_remove(edit.keys) else "would part a call from its result"
     node = surface[positions[0]]
-    is_text = len(positions) == 1 and node.role == "tool" and not node.media
+    is_text = len(positions) == 1 and node.role == "tool" and bool(node.text)
     return None if is_text else "rewrites something other than one result's text"
 
 

@@ -17,7 +17,7 @@ from token_optimizer.host.request import Request
 from token_optimizer.host.state import State
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Call, Node, SummaryRequest, Tool, spill_id
-from token_optimizer.values.results import ToolResult
+from token_optimizer.values.results import ToolResult, is_retrieval
 from token_optimizer.values.surface import Surface
 
 Summarize = Callable[[SummaryRequest], Any]
@@ -52,8 +52,8 @@ class Session:
         return self._state.conversation.surface
 
     def handles(self, name: str) -> bool:
-        """Whether `name` is one of `tools`, and so is for `call_tool`."""
-        return any(tool["name"] == name for tool in self._state.journal.header["tools"])
+        """Whether `name` is one of `tools`, also under a prefix, and so is for `call_tool`."""
+        return self._own_name(name) is not None
 
     def prepare(self, messages: Iterable[Any], tools: Any = None, system: Any = None) -> list[Any]:
         """The messages to send, given the whole history. `messages` are never changed.
@@ -121,14 +121,14 @@ class Session:
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
         """Run one of `tools` for the model. Its mistakes come back as text, not as exceptions."""
-        if not self.handles(name):
+        if (own := self._own_name(name)) is None:
             names = ", ".join(tool["name"] for tool in self._state.journal.header["tools"])
             return f"Error: there is no tool named {name!r}. This plugin offers: {names}."
         if not isinstance(arguments, Mapping):
             arguments = Call("", name, str(arguments)).parsed
         with self._recording():
             reply = self._state.context.ask(
-                self.agent, "tools_execute", agent=self.agent, name=name, arguments=arguments
+                self.agent, "tools_execute", agent=self.agent, name=own, arguments=arguments
             )
         return f"Error: {name} is not working now. Carry on without it." if reply is None else reply
 
@@ -158,7 +158,7 @@ class Session:
 
         def shown(reduce: bool = True) -> str:
             node = Node("tool", result.text, call_id=result.call_id, is_error=result.is_error)
-            node = state.conversation.history.name(node, agent)
+            node = state.conversation.history.name(replace(node, blocks=result.blocks), agent)
             if result.host_limit and len(result.text) > result.host_limit:
                 node = replace(node, baseline=node.baseline * result.host_limit // len(result.text))
             if not result.call_id:
@@ -173,7 +173,7 @@ class Session:
     def dispatch_log(self, result: ToolResult) -> str:
         """The text to log of a result that a program received whole."""
         with self._recording():
-            decision = self._state.context.ask(
+            decision = self._state.context.ask_each(
                 self.agent, "tools_ptc_dispatch_log", agent=self.agent, result=result
             )
         return result.text if decision is None or decision.content is None else decision.content
@@ -203,6 +203,11 @@ class Session:
 
     async def apost_execute(self, result: ToolResult) -> str:
         return await threads.run(self.post_execute, result)
+
+    def _own_name(self, name: str) -> str | None:
+        names = [tool["name"] for tool in self._state.journal.header["tools"]]
+        prefixed = (each for each in names if is_retrieval(each) and name.endswith(each))
+        return name if name in names else next(prefixed, None)
 
     def _request(self, messages: Iterable[Any]) -> Request:
         if isinstance(messages, str | Mapping):

@@ -110,7 +110,7 @@ class State:
 
     def follow(self, agent: Agent, messages: Sequence[Any], reduce: bool = True) -> None:
         def first_form(node: Node) -> Rewrite | None:
-            return self.first_form(agent, node, _result_of(node, node.text), reduce)
+            return self.first_form(agent, node, ToolResult.of(node), reduce)
 
         self.conversation.follow(messages, agent, first_form)
 
@@ -129,9 +129,11 @@ class State:
         asking = agent if reduce else replace(agent, settings=agent.settings.resumed(SWITCHED_OFF))
         decision = self._decide(asking, result, self.conversation.surface)
         rewrite = None
-        if isinstance(text := decision.content, str) and text != node.text:
+        blocked = decision.kind == "block"
+        if isinstance(text := decision.content, str) and (blocked or text != node.text):
             form = decision.reason or "plugin"
             edit = Edit((node.key,), text, form, decision.spill, needs=decision.needs)
+            edit = replace(edit, keeps_media=not blocked)
             rewrite = Rewrite.of(edit, [node], FRESH)
         elif not reduce:
             decision = replace(decision, reason="log-unavailable")
@@ -152,7 +154,8 @@ class State:
             if node.key in edited:
                 node = replace(node, version=FRESH + 1, form="", memo={})
             elif node.key in keys and (text := self.conversation.original(node, agent)):
-                decision = self._decide(agent, _result_of(node, text), after)
+                result = replace(ToolResult.of(node), text=text)
+                decision = self._decide(agent, result, after)
                 text, needs = decision.content or text, decision.needs
                 restored.append(Edit((node.key,), text, RESTORED, node.spill, needs=needs))
                 node = replace(node, text=text, form=RESTORED, memo={})
@@ -161,7 +164,7 @@ class State:
 
     def _decide(self, agent: Agent, result: ToolResult, surface: Surface) -> Decision:
         asked = {"agent": agent, "result": result, "surface": surface}
-        return self.context.ask(agent, "tools_post_execute", **asked) or Decision()
+        return self.context.ask_each(agent, "tools_post_execute", **asked) or Decision()
 
     def _shows(self, key: str) -> bool:
         position = (surface := self.conversation.surface).position(key)
@@ -182,16 +185,3 @@ class _Pointers:
 
     def withdraw(self, node: Node) -> None:
         """Nothing points to the user's words."""
-
-
-def _result_of(node: Node, text: str) -> ToolResult:
-    return ToolResult(
-        text,
-        node.tool,
-        node.call.parsed if node.call else {},
-        node.call_id,
-        node.is_error,
-        has_media=bool(node.media),
-        blocks=node.blocks,
-        nested=bool(node.call and node.call.nested),
-    )

@@ -15,6 +15,7 @@ from token_optimizer.measure.vocabularies import TokenizerError, Vocabulary
 
 #: Encoding takes up to hundreds of bytes a character, so longer texts are counted in pieces.
 _PIECE_CHARS = 2**18
+_REMEMBERED = 4096
 #: Places that tokens do not span, best first: the end of a word, before a space or a separator.
 _SEAMS = (re.compile(r"(?<=[^\W_])\s"), re.compile(r'(?<=[^\W_])[",，。]'))
 
@@ -32,8 +33,22 @@ class Counter:
     reason: str = ""
 
 
+def _remembering(count: Callable[[str], int]) -> Callable[[str], int]:
+    """The session, the profile and the log each ask about the same new text. None of it is held."""
+    known: dict[tuple[int, int], int] = {}
+
+    def remembered(text: str) -> int:
+        if (tokens := known.get(key := (len(text), hash(text)))) is None:
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            tokens = known[key] = count(text)
+        return tokens
+
+    return remembered
+
+
 ESTIMATE = Counter(
-    estimate,
+    _remembering(estimate),
     exact=False,
     id="script-aware-estimate",
     revision="v1",
@@ -65,17 +80,11 @@ def load(vocabulary: Vocabulary) -> Counter:
         cause = error.strerror if isinstance(error, OSError) else error
         raise TokenizerError(f"cannot load the tokenizer {vocabulary.path}: {cause}") from error
 
-    def count_anew(text: str) -> int:
+    def count(text: str) -> int:
         pieces = (piece.encode(errors="replace").decode() for piece in _pieces(text))
         return sum(len(encoder.encode(piece, add_special_tokens=False)) for piece in pieces)
 
-    # The session, the profile and the log each ask about the same new text.
-    count_recent = lru_cache(maxsize=128)(count_anew)
-
-    def count(text: str) -> int:
-        return count_recent(text) if len(text) <= _PIECE_CHARS // 2 else count_anew(text)
-
-    return Counter(count, exact=True, id=vocabulary.name, revision=revision)
+    return Counter(_remembering(count), exact=True, id=vocabulary.name, revision=revision)
 
 
 def fetch(vocabulary: Vocabulary) -> Counter:

@@ -1,4 +1,4 @@
-"""The `lean` profile for new results: reduce by content, when that clearly pays."""
+"""The `lean` profile for new results: noise goes, and everything else loses nothing."""
 
 from __future__ import annotations
 
@@ -7,30 +7,35 @@ from typing import NamedTuple
 
 from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
-from token_optimizer.reducers.gaps import has_gaps
-from token_optimizer.reducers.instructions import carries_instruction, is_instruction
-from token_optimizer.reducers.output import Output, Reducer
-from token_optimizer.reducers.pipeline import BUILT_IN, Named, reduce
-from token_optimizer.reducers.reading import excerpt, is_read, repeats_itself
+from token_optimizer.reducers.calls import Asked, command_of
+from token_optimizer.reducers.escapes import unescape
+from token_optimizer.reducers.excerpt import start_and_end
+from token_optimizer.reducers.instructions import (
+    is_instruction,
+    with_reminders,
+    without_closing_reminders,
+)
+from token_optimizer.reducers.output import Output, Reducer, Restated
+from token_optimizer.reducers.pipeline import BUILT_IN, Named, Reduction, reduce
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Call, Node, spill_id
 from token_optimizer.values.results import Kept, Shortened, ToolResult
 from token_optimizer.values.surface import Surface
 
 CEILING = 25_000
-"""The tokens that a result is cut to when it was to stay whole. A tenth more is let through."""
-_RUN_CEILING = 8_000
-"""What is left of other output, if even its reduced form is above the ceiling."""
-_PREVIEW = 1_500
-"""What is left of a read far above the ceiling that only repeats itself."""
-_MARKER_TOKENS = 110
-# A retrieval costs a model call, so a saving must be worth that risk in size and in share.
-_LEAST_SAVING, _LEAST_SHARE = 200, 0.2
-_LEAST_REGROUPED = 80
-"""The least saving where nothing is left out, so that nothing will be retrieved."""
-_COUNTED_CHARS = 200_000
+"""The tokens that any result is cut to."""
+_LET_THROUGH = CEILING * 11 // 10
+_SAMPLE, _SAMPLED_ABOVE = 8_000, 4 * CEILING
+"""Data this large has to be searched whatever is shown of it, so a sample is enough."""
+_MARKER_TOKENS = 55
+_LEAST_CUT, _LEAST_RESTATED, _LEAST_RESTATED_SHARE = 200, 100, 0.1
+_RETRIEVED_SHARE = 0.1
+"""How often a cut is expected to send the model back for what went."""
+_LATER_REQUESTS = 10
+"""How many more requests are expected to carry a result."""
+_CALL_TOKENS = 100
 
-_WHOLE = (Named("read", lambda output, budget: excerpt(output.text, budget)),)
+_EXACT = (Named("excerpt", lambda output, budget: start_and_end(output.text, budget)),)
 
 
 class Lean:
@@ -47,89 +52,108 @@ class Lean:
     ) -> Shortened | Kept | None:
         if agent.settings["profile"] != "lean":
             return None
+        if not (settings := agent.settings.for_tool(result.tool))["reduce"]:
+            return Kept("whole-when-new", final=True)
         if is_instruction(result.text):
             return Kept("instruction", final=True)
-        output = Output(result.text, result.tool, result.arguments, result.is_error)
-        count = agent.counter.count
-        if surface.view(_Repeats).asks_again(output):
-            return _shorten(output, _WHOLE, CEILING, count) or Kept("repeated-call", final=True)
-        if carries_instruction(result.text):
-            reason = "read" if is_read(output) else "instruction"
-            return _shorten(output, _WHOLE, CEILING, count) or Kept(reason)
-        if is_read(output):
-            is_filler = len(output.text) > _COUNTED_CHARS and repeats_itself(output.text)
-            target = _PREVIEW if is_filler else CEILING
-            return _shorten(output, BUILT_IN, target, count) or Kept("read")
-        reducers = [each for some in self._context.hook.result_reducers() for each in some]
-        return _shorten(output, reducers, _RUN_CEILING, count) or Kept("no-reduction")
+        text = unescape(result.text)
+        body = type(text)(without_closing_reminders(text))
+        output = Output(body, result.tool, result.arguments, result.is_error)
+        reducers: Sequence[Reducer] = BUILT_IN
+        if surface.view(_Repeats).asks_again(result):
+            kept, reducers = Kept("repeated-call", final=True), _EXACT
+        elif result.has_media and result.blocks:  # One text in their place would part the captions.
+            kept = Kept("not-text", final=True)
+        elif output.asked is Asked.FILE:
+            kept = Kept("read")
+        else:
+            kept = Kept("selected" if output.asked is Asked.SELECTION else "no-reduction")
+            reducers = [each for some in self._context.hook.result_reducers() for each in some]
+
+        count, budget = agent.counter.count, settings["budgetTokens"]
+        if (tokens := count(result.text)) > (budget or _LET_THROUGH):
+            reduction = _fitted(output, reducers, budget, count)
+        elif kept.final or kept.reason == "read":
+            return kept
+        elif reduction := reduce(output, None, reducers) or _unescaped(result, body):
+            saving = tokens - count(reduction.text + text[len(body) :]) - _MARKER_TOKENS
+            reduction = reduction if _pays(agent, surface, reduction, saving, tokens) else None
+        if reduction is None:
+            return kept
+        shown = with_reminders(reduction.text, result.text)
+        return Shortened(shown, reduction.reducer, complete=isinstance(reduction.text, Restated))
 
 
-def _shorten(
-    output: Output, reducers: Sequence[Reducer], target: int, count: Callable[[str], int]
-) -> Shortened | None:
-    """The reducers' own judgement, cut to `target` tokens if above the ceiling, where it pays."""
-    original = _tokens(output.text, count)
+def _unescaped(result: ToolResult, body: str) -> Reduction | None:
+    return None if result.text.startswith(body) else Reduction("unescaped", Restated(body))
+
+
+def _pays(agent: Agent, surface: Surface, reduction: Reduction, saving: int, tokens: int) -> bool:
+    """A retrieval reads the whole history once more, so a longer history needs a larger saving."""
+    if isinstance(reduction.text, Restated):
+        return saving >= max(_LEAST_RESTATED, _LEAST_RESTATED_SHARE * tokens)
+    prices = agent.prices
+    gain = saving * (prices.cache_write + _LATER_REQUESTS * prices.cache_read)
+    retrieval = prices.cost(surface.tokens(), surface.tokens(), _CALL_TOKENS) + gain
+    return saving >= _LEAST_CUT and gain >= _RETRIEVED_SHARE * retrieval
+
+
+def _fitted(
+    output: Output, reducers: Sequence[Reducer], budget: int | None, count: Callable[[str], int]
+) -> Reduction | None:
+    """The reducers' own judgement if that fits, and otherwise a cut."""
     reduction = reduce(output, None, reducers)
-    text = reduction.text if reduction else output.text
-    tokens = _tokens(text, count) if reduction else original
-    if tokens <= CEILING * 1.1:
-        saving = original - tokens - _MARKER_TOKENS
-        least = max(_LEAST_SAVING, _LEAST_SHARE * original) if has_gaps(text) else _LEAST_REGROUPED
-        if original <= CEILING * 1.1 and saving < least:
+    text, most = reduction.text if reduction else output.text, budget or _LET_THROUGH
+    is_sampled = output.asked is not Asked.FILE and count(text) > _SAMPLED_ABOVE
+    target = budget or (_SAMPLE if is_sampled else CEILING)
+    while (tokens := count(text) + _MARKER_TOKENS) > most:
+        most = target
+        chars = len(text) * (target - _MARKER_TOKENS) // tokens * 49 // 50
+        if not (reduction := reduce(output, chars, reducers)):
             return None
-    while tokens > CEILING * 1.1:
-        if not (reduction := reduce(output, len(text) * target // tokens, reducers)):
-            return None
-        text, tokens = reduction.text, _tokens(reduction.text, count)
-    return Shortened(reduction.text, reduction.reducer) if reduction else None
-
-
-def _tokens(text: str, count: Callable[[str], int]) -> int:
-    """The count, scaled up from the start where the text is far above the ceiling anyway."""
-    counted = text[:_COUNTED_CHARS]
-    return count(counted) * len(text) // max(1, len(counted))
+        text = reduction.text
+    return reduction or Reduction("unescaped", Restated(text))
 
 
 class _Result(NamedTuple):
     turn: int
     call: Call
-    hash: str
+    spill: str
 
 
 class _Repeats:
-    """The results that were reduced in the last two turns, and all that were shown whole."""
+    """The results of the last two turns that were reduced for the first time."""
 
     def __init__(self) -> None:
         self._turn = 0
         self._reduced: list[_Result] = []
-        self._whole: set[str] = set()
+        self._cut_before: set[str] = set()
 
     def add(self, position: int, node: Node) -> None:
         if node.calls:
             self._turn += 1
             self._reduced = [each for each in self._reduced if each.turn == self._turn - 1]
-        elif node.call and node.spill and node.form != "read":
-            self._reduced.append(_Result(self._turn, node.call, node.hash))
-        elif node.call:
-            self._whole.add(node.hash)
+        elif node.call and node.spill and node.spill not in self._cut_before:
+            self._reduced.append(_Result(self._turn, node.call, node.spill))
+            self._cut_before.add(node.spill)
 
     def withdraw(self, node: Node) -> None:
         """Only calls and results count."""
 
-    def asks_again(self, output: Output) -> bool:
-        """Whether the model, shown this output reduced, at once made the same call again."""
+    def asks_again(self, result: ToolResult) -> bool:
+        """Whether the model, shown this result reduced, at once made the same call again."""
         earlier = {
-            each.hash
+            each.spill
             for each in self._reduced
-            if each.turn < self._turn and _is_same_call(each.call, output)
+            if each.turn < self._turn and _is_same_call(each.call, result)
         }
-        return bool(earlier) and spill_id(output.text) in earlier - self._whole
+        return bool(earlier) and spill_id(result.text) in earlier
 
 
-def _is_same_call(call: Call, output: Output) -> bool:
+def _is_same_call(call: Call, result: ToolResult) -> bool:
     """A shell call is its command; its description and timeout may change."""
-    if call.name != output.tool:
+    if call.name != result.tool:
         return False
-    if output.command:
-        return Output("", arguments=call.parsed).command == output.command
-    return call.parsed == output.arguments
+    if command := command_of(result.arguments):
+        return command_of(call.parsed) == command
+    return call.parsed == result.arguments

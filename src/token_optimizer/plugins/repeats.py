@@ -6,6 +6,8 @@ from collections.abc import Generator
 
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.reducers import arguments
+from token_optimizer.reducers.escapes import unescape
+from token_optimizer.reducers.instructions import with_reminders
 from token_optimizer.reducers.repeats import Copy, Index, point
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Node
@@ -15,7 +17,7 @@ from token_optimizer.values.surface import Surface
 Verdict = Shortened | Kept | None
 
 _LEAST_SAVING = 170
-"""In tokens: the marker, and half as much again."""
+"""In tokens, of which the marker takes a third."""
 _LEAST_CHARS, _MOST_CHARS = 200, 200_000
 _MOST_ORIGINAL_CHARS = 1_000_000
 
@@ -27,13 +29,19 @@ def result_reduce(
     verdict = yield
     if agent.settings["profile"] != "lean" or (isinstance(verdict, Kept) and verdict.final):
         return verdict
-    text = verdict.text if isinstance(verdict, Shortened) else result.text
-    if not surface or len(text) > _MOST_CHARS or len(result.text) > _MOST_ORIGINAL_CHARS:
+    if not (index := surface.view(_Shown).index) or len(result.text) > _MOST_ORIGINAL_CHARS:
         return verdict
-    pointed, needs = point(text, result.text, surface.view(_Shown).index)
-    if needs and agent.counter.count(text) - agent.counter.count(pointed) >= _LEAST_SAVING:
-        return Shortened(pointed, "repeats", needs)
-    return verdict
+    original, count = unescape(result.text), agent.counter.count
+    best, least = verdict, count(verdict.text if isinstance(verdict, Shortened) else result.text)
+    texts = [original, verdict.text] if isinstance(verdict, Shortened) else [original]
+    for text in (text for text in texts if len(text) <= _MOST_CHARS):
+        pointed, needs = point(text, original, index)
+        if (
+            needs
+            and count(pointed := with_reminders(pointed, result.text)) <= least - _LEAST_SAVING
+        ):
+            best, least = Shortened(pointed, "repeats", needs), count(pointed)
+    return best
 
 
 class _Shown:

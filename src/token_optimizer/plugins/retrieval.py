@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from token_optimizer import excerpts
 from token_optimizer.context import Context
 from token_optimizer.errors import ArchiveError, LogError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.reducers.placeholders import continued, short
+from token_optimizer.selection import BadSelection, Selection
 from token_optimizer.spills import InvalidId, Unavailable
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
@@ -19,13 +19,14 @@ from token_optimizer.values.results import Artifact
 # Every request pays for this definition, so it is terse.
 TOOL = Tool(
     "retrieve_spill",
-    "Read text that was omitted or archived, by its sha256 id. Give query (plain-text search), "
-    "startLine/endLine (for 'lines a-b'), or offset/limit (for 'chars a-b'; at most 8192).",
+    "Get omitted or archived text by its sha256 id: all of it, or by query (plain text), "
+    "startLine/endLine ('lines a-b'), offset/limit ('chars a-b') or path (JMESPath, for JSON).",
     {
         "type": "object",
         "properties": {
             "spillId": {"type": "string"},
             "query": {"type": "string"},
+            "path": {"type": "string"},
             "startLine": {"type": "integer"},
             "endLine": {"type": "integer"},
             "offset": {"type": "integer"},
@@ -51,9 +52,9 @@ class Retrieval:
         if name != TOOL.name:
             return None
         try:
-            spill, selection = _spill_id(arguments), excerpts.Selection.of(arguments)
+            spill, selection = _spill_id(arguments), Selection.of(arguments)
             reply = self._excerpt(agent, spill, selection)
-        except excerpts.BadSelection as error:
+        except BadSelection as error:
             reply = f"Error: {error}."
         except InvalidId as error:
             reply = f"Error: {error}. Copy the id from the marker: sha256: and 12 to 64 hex digits."
@@ -69,7 +70,7 @@ class Retrieval:
         agent.log.record("retrieval", tool=name, tokens=agent.cost(reply), failed=failed)
         return reply
 
-    def _excerpt(self, agent: Agent, spill: str, selection: excerpts.Selection) -> str:
+    def _excerpt(self, agent: Agent, spill: str, selection: Selection) -> str:
         """A search that finds nothing in a transcript goes on through the earlier ones."""
         asked = artifact = self._context.load(agent, spill)
         if selection.query and not (selection.offset or selection.start_line or selection.end_line):
@@ -82,7 +83,7 @@ class Retrieval:
 
 
 def _has(artifact: Artifact, query: str) -> bool:
-    return next(artifact.document.find(query), None) is not None
+    return next(artifact.document.readable.find(query), None) is not None
 
 
 def _was_published(agent: Agent, spill: str) -> bool:
@@ -99,7 +100,7 @@ def _spill_id(arguments: Mapping[str, Any]) -> str:
     known = TOOL.parameters["properties"]
     if unknown := [key for key in arguments if key not in known]:
         advice = f"send a JSON object with {', '.join(known)}"
-        raise excerpts.BadSelection(f"there is no argument {str(unknown[0])[:40]!r}; {advice}")
+        raise BadSelection(f"there is no argument {str(unknown[0])[:40]!r}; {advice}")
     if not isinstance(spill := arguments.get("spillId"), str):
         raise InvalidId("invalid SPILL_ID: spillId is required, as a string")
     return spill.strip()

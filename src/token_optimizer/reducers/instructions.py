@@ -12,7 +12,7 @@ _INSTRUCTION = re.compile(
 )
 _LONGEST = 200_000
 """Anything longer is data that happens to open alike, and would flood the window."""
-_REMINDER = re.compile(r"</system[-_]reminder>\s*\Z")
+_REMINDER_TAG = re.compile(r"<(/?)system[-_]reminder>")
 
 
 def is_instruction(text: str) -> bool:
@@ -21,5 +21,38 @@ def is_instruction(text: str) -> bool:
 
 
 def carries_instruction(text: str) -> bool:
-    """Whether the result is an instruction, or ends in one that the host appended."""
-    return is_instruction(text) or bool(_REMINDER.search(text[-100:]))
+    """Whether the result is an instruction, or holds a reminder."""
+    return is_instruction(text) or bool(reminders(text))
+
+
+def reminders(text: str) -> list[tuple[int, int]]:
+    """Where the host has put notes of its own in a result. Each starts a line or ends the text."""
+    found: list[tuple[int, int]] = []
+    start, room = -1, _LONGEST
+    for tag in _REMINDER_TAG.finditer(text) if "reminder>" in text else ():
+        if not tag[1]:
+            start = tag.start()
+        elif start >= 0:
+            follows = bool(found) and found[-1][1] == start
+            opens_line = follows or not start or text[start - 1] == "\n"
+            ends_text = len(text) - tag.end() < 10 and not text[tag.end() :].strip()
+            if (opens_line or ends_text) and (room := room - tag.end() + start) >= 0:
+                found.append((start, tag.end()))
+            start = -1
+    return found
+
+
+def without_closing_reminders(text: str) -> str:
+    """The start of the result, up to the reminders that end it."""
+    end = len(text)
+    for start, stop in reversed(reminders(text)):
+        if text[stop:end].strip():
+            break
+        end = start
+    return text[:end]
+
+
+def with_reminders(shown: str, original: str) -> str:
+    """`shown`, followed by each reminder of `original` that it lacks."""
+    wanted = dict.fromkeys(original[start:end] for start, end in reminders(original))
+    return "\n".join([shown, *(each for each in wanted if each not in shown)])

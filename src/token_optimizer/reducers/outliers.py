@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import compress, count
 
+from token_optimizer.reducers import signs
 from token_optimizer.reducers.signs import without_numbers
 
 _MEASURE = re.compile(r"(?m)^(?:[^\d\n-]|(?<=\w)-)*+(-?\d{1,15}(?:\.\d{1,20})?)[^\d\n]*+$")
-_NAME = re.compile(r"[^\W\d]{2}")
-_HASH = re.compile(r"\d[a-z]+\d|\d{4}")
-_MOST_RARE_ROWS, _MOST_KINDS, _MOST_COLUMNS, _LEADERS = 24, 6, 60, 15
+_MOST_RARE_ROWS, _MOST_KINDS, _MOST_COLUMNS = 24, 6, 200
 
 
 def standouts(columns: Iterable[Sequence[str]]) -> set[int]:
@@ -22,15 +21,18 @@ def standouts(columns: Iterable[Sequence[str]]) -> set[int]:
         counts = Counter(column)
         if len(counts) == 1:
             continue
-        values = "\n".join(counts)
-        forms = without_numbers(values).split("\n")
-        numeric = len(set(forms)) * 2 <= len(forms)
-        if not numeric or len(counts) <= _MOST_KINDS:
+        if len(counts) <= _MOST_KINDS:
+            found.update(_rare(column, counts), _extreme(column, counts))
+            continue
+        forms = signs.shapes(list(counts))
+        plain = {form: without_numbers(form) for form in set(forms)}
+        if len(wordings := set(plain.values())) * 2 > len(counts):
             found.update(_rare(column, counts))
-        if numeric and len(set(forms)) > 1 and len(forms) == len(counts):
-            by_form = list(map(dict(zip(counts, forms, strict=True)).__getitem__, column))
+        elif len(wordings) > 1:  # Numbers, among which another form is rare, such as "nan".
+            form_of = dict(zip(counts, map(plain.__getitem__, forms), strict=True))
+            by_form = list(map(form_of.__getitem__, column))
             found.update(_rare(by_form, Counter(by_form)))
-        found.update(_extreme(column, values))
+        found.update(_extreme(column, counts))
     return found
 
 
@@ -42,12 +44,6 @@ def kinds(columns: Iterable[Sequence[str]], most: int = _MOST_KINDS) -> set[int]
         if 1 < len(values) <= min(most, len(column) // 4):
             found.update(map(column.index, values))
     return found
-
-
-def names_things(column: Sequence[str]) -> bool:
-    """Whether the values are distinct names. No row of such a column can stand for another."""
-    named = {without_numbers(v) for v in column if _NAME.search(v) and not _HASH.search(v)}
-    return len(named) >= 0.75 * len(column)
 
 
 def _rare(column: Sequence[str], counts: Counter[str]) -> list[int]:
@@ -65,17 +61,18 @@ def _rare(column: Sequence[str], counts: Counter[str]) -> list[int]:
     return []
 
 
-def _extreme(column: Sequence[str], values: str) -> list[int]:
-    """Rows far above or below the rest; or the first, where the column ranks the rows."""
+def _extreme(column: Sequence[str], values: Collection[str]) -> list[int]:
+    """Rows far above or below the rest."""
     if not (_MEASURE.match(column[0]) or _MEASURE.match(column[len(column) // 2])):
         return []
-    sizes = {match[0]: float(match[1]) for match in _MEASURE.finditer(values)}
+    try:
+        sizes = dict(zip(values, map(float, values), strict=True))
+    except ValueError:
+        sizes = {found[0]: float(found[1]) for found in _MEASURE.finditer("\n".join(values))}
+    sizes = {value: size for value, size in sizes.items() if size == size}  # NaN has no order.
     ordered = sorted(map(sizes.__getitem__, filter(sizes.__contains__, column)))
     if len(ordered) < max(8, len(column) * 0.8):
         return []
-    given = list(filter(None, map(sizes.get, column)))
-    if len(set(ordered)) > 8 and given == list(filter(None, reversed(ordered))):
-        return list(range(min(_LEADERS, len(column))))
     low, high = ordered[len(ordered) // 10], ordered[-1 - len(ordered) // 10]
     reach = 3 * (high - low)
     top = max(high + reach, 2 * high)

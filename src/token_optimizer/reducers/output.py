@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
+from token_optimizer.reducers import calls
+from token_optimizer.reducers.outline import Outline
 from token_optimizer.reducers.sheet import Sheet, split
 
-_COMMAND_KEYS = ("command", "cmd", "script", "commandLine", "command_line", "CommandLine")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,39 @@ class Output:
     @property
     def command(self) -> str:
         """The shell command in any harness's spelling, or "" if the call has none."""
-        for key in _COMMAND_KEYS:
-            value = self.arguments.get(key)
-            if isinstance(value, str):
-                return value
-            if isinstance(value, list):
-                return " ".join(map(str, value))
-        return ""
+        return calls.command_of(self.arguments)
+
+    @cached_property
+    def asked(self) -> calls.Asked:
+        return calls.classify(self.arguments, self.text.count("\n") + 1)
+
+    @property
+    def is_file(self) -> bool:
+        """Whether the text is a file's own, and so must not be restated."""
+        return self.asked in (calls.Asked.FILE, calls.Asked.LOG_FILE)
 
     @cached_property
     def sheet(self) -> Sheet:
         """The text as rows, made once for all the reducers that look at it."""
         return split(self.text)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return Outline(self.sheet.rows)
+
+    def once(self, analyse: Callable[[Output], T]) -> T:
+        """What `analyse` finds, kept because a text is cut again if it misses its budget."""
+        if analyse not in self._found:
+            self._found[analyse] = analyse(self)
+        return cast(T, self._found[analyse])
+
+    @cached_property
+    def _found(self) -> dict[object, object]:
+        return {}
+
+
+class Restated(str):
+    """A reducer's answer that leaves nothing out."""
 
 
 class Reducer(Protocol):
@@ -48,6 +71,6 @@ class Reducer(Protocol):
     def __call__(self, output: Output, budget: int | None) -> str | None:
         """Return the shorter text, or None if this is another kind of text.
 
-        `budget` is the most characters to return. With None, keep whatever holds the answer.
+        `budget` is the most characters to return. With None, only noise may be left out.
         Returning the text unchanged says that it must stay as it is.
         """

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from token_optimizer.reducers.changes import reduce_diff, reduce_history
-from token_optimizer.reducers.listings import reduce_listing, reduce_tree
-from token_optimizer.reducers.markup import reduce_html
+from token_optimizer.reducers.diffs import reduce_diff
+from token_optimizer.reducers.excerpt import reduce_excerpt
+from token_optimizer.reducers.noise import reduce_noise
 from token_optimizer.reducers.output import Output, Reducer
-from token_optimizer.reducers.reading import reduce_matches, reduce_read
+from token_optimizer.reducers.pages import reduce_html, reduce_snapshot
+from token_optimizer.reducers.paths import reduce_paths
 from token_optimizer.reducers.records import reduce_json
-from token_optimizer.reducers.runs import reduce_run
-from token_optimizer.reducers.searches import reduce_search
 from token_optimizer.reducers.tables import reduce_table
 
 
@@ -29,16 +28,13 @@ class Named:
 
 BUILT_IN: tuple[Reducer, ...] = (
     Named("diff", reduce_diff),
-    Named("read", reduce_read),
-    Named("history", reduce_history),
-    Named("search", reduce_search),
-    Named("listing", reduce_listing),
-    Named("matches", reduce_matches),
     Named("html", reduce_html),
     Named("json", reduce_json),
-    Named("tree", reduce_tree),
+    Named("snapshot", reduce_snapshot),
+    Named("paths", reduce_paths),
     Named("table", reduce_table),
-    Named("run", reduce_run),
+    Named("noise", reduce_noise),
+    Named("excerpt", reduce_excerpt),
 )
 
 

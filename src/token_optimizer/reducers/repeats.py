@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice, pairwise
+from itertools import count, groupby, islice, pairwise
 from typing import NamedTuple
 
 _NUMBERED = re.compile(r" *(\d{1,9})(?:→|\t|[:|] ?)")
+_GAP = re.compile(r"\[lines? (?:\d+-)?(\d{1,9}) omitted[^\]]*\]")
 _GRAM = 4
 _LEAST_LINES, _LEAST_CHARS = 6, 200
 _COPIES_TRIED = 4
@@ -52,6 +53,9 @@ class Index:
         self._places: dict[int, int] = {}
         self._earlier: dict[int, int] = {}
 
+    def __len__(self) -> int:
+        return len(self._copies)
+
     def add(self, copy: Copy) -> None:
         first = len(self._copies) * _MOST_LINES
         self._alike.setdefault(copy.label, []).append(copy)
@@ -66,7 +70,9 @@ class Index:
     def name(self, copy: Copy) -> str:
         """Which of the texts with its label it is. No cut changes the count from the newest."""
         later = next(n for n, each in enumerate(reversed(self._alike[copy.label])) if each is copy)
-        return f"the last{f'-but-{later}' if later else ''} {copy.label}"
+        if later:
+            return f"an earlier {copy.label}, {later + 1} such back from here"
+        return f"the previous {copy.label}"
 
     def _newest(self, gram: int) -> Iterator[tuple[Copy, int]]:
         place = self._places.get(gram)
@@ -94,32 +100,48 @@ class Index:
 def point(text: str, original: str, index: Index) -> tuple[str, tuple[str, ...]]:
     """`text` with marks in place of its long repeated runs, and the keys of their copies.
 
-    A run keeps its first and last line, by which the model finds it in the copy. The marks count
-    the lines of `original`, of which `text` may already be a reduction.
+    A run keeps its first and last line, by which the model finds it in the copy. `text` may be a
+    reduction of `original`. A mark then stands only for lines that the original has just so.
     """
     new = Copy.of("", "", text.split("\n"))
-    numbers = None if text is original else _line_numbers(original)
+    numbers = _line_numbers(new.lines, original.split("\n"))
     shown: list[str] = []
     keys: list[str] = []
     done = 0
-    for start, end, copy, renumbered in index.runs(new):
-        posts = [*range(start, end - _LEAST_LINES, _SIGNPOST_LINES)] if renumbered else []
-        posts = [*(posts or [start]), end - 1]
-        if numbers is not None:
-            located = [at for at in range(start, end) if numbers.get(new.lines[at])]
-            posts = [located[0], located[-1]] if located else []
-        for before, after in pairwise(posts):
-            first, last = (numbers[new.lines[at]] if numbers else at + 1 for at in (before, after))
-            if min(after - before, last - first) < _GRAM:
-                continue
-            where = "likewise" if keys[-1:] == [copy.key] else f"the same as in {index.name(copy)}"
-            shown += [
-                *new.lines[done : before + 1],
-                f"[lines {first + 1}-{last - 1} omitted: {where}]",
-            ]
-            keys.append(copy.key)
-            done = after
+    for run in index.runs(new):
+        where = f"the same{' but for line numbers' * run.renumbered} as in {index.name(run.copy)}"
+        for start, end in _unbroken(numbers, run.start, run.end):
+            posts = [*range(start, end - _LEAST_LINES, _SIGNPOST_LINES)] if run.renumbered else []
+            for before, after in pairwise([*(posts or [start]), end - 1]):
+                if after - before >= _GRAM:
+                    mark = f"[lines {numbers[before] + 1}-{numbers[after] - 1} omitted: {where}]"
+                    shown += [*new.lines[done : before + 1], mark]
+                    keys.append(run.copy.key)
+                    done = after
     return "\n".join([*shown, *new.lines[done:]]), tuple(dict.fromkeys(keys))
+
+
+def _line_numbers(lines: Sequence[str], original: Sequence[str]) -> Sequence[int]:
+    """Each line's number in the original, going by the gap marks. 0 if it is not there just so."""
+    if lines == original:
+        return range(1, len(lines) + 1)
+    numbers, at = [], 0
+    for line in lines:
+        is_there = at < len(original) and line == original[at]
+        numbers.append(at + 1 if is_there else 0)
+        gap = None if is_there else _GAP.fullmatch(line)
+        at = int(gap[1]) if gap else at + 1
+    return numbers
+
+
+def _unbroken(numbers: Sequence[int], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """The parts of a run whose lines follow one another in the original too."""
+    for shift, group in groupby(
+        range(start, end), key=lambda at: numbers[at] and (numbers[at] - at,)
+    ):
+        if shift:
+            part = list(group)
+            yield part[0], part[-1] + 1
 
 
 def without_numbers(lines: Sequence[str]) -> Sequence[str]:
@@ -143,13 +165,5 @@ def _grow(new: Copy, at: int, floor: int, copy: Copy, place: int) -> Run:
     stop = min(len(ours), len(theirs) - shift)
     while end < stop and ours[end] == theirs[end + shift]:
         end += 1
-    numbered = new.lines[at] != ours[at]
-    return Run(start, end, copy, numbered and new.lines[at] != copy.lines[place])
-
-
-def _line_numbers(text: str) -> dict[str, int]:
-    """Each line's number, or 0 for a line that stands in several places."""
-    numbers: dict[str, int] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        numbers[line] = 0 if line in numbers else number
-    return numbers
+    renumbered = new.lines[start:end] != copy.lines[start + shift : end + shift]
+    return Run(start, end, copy, renumbered)

@@ -1,26 +1,24 @@
-"""An output as rows that remember their place in the original, without terminal noise."""
+"""An output as rows that remember their place in the original, as a terminal would show them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from token_optimizer.reducers import sifting, signs
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\([A-Z0-9])")
+_FIRST_WORD = re.compile(r"\s*+([^\W\d]*)")
 _LONG_LINES = 300
 # Where rows end when lines are too long to serve, each with the text that shows it is in use.
 _OTHER_ENDS = {
-    "\\n": re.compile(r"(\\n)"),
     "},{": re.compile(r"(\},)(?=\{)"),
     "}, {": re.compile(r"(\}, )(?=\{)"),
     "><": re.compile(r"(>)(?=<)"),
-    "\r": re.compile(r"(\r)"),
 }
-_WHOLE_CHARS, _WHOLE_ROWS, _CHUNK = 400_000, 4000, 100_000
-_ROW_CHARS = 100_000
+_WHOLE_CHARS, _WHOLE_ROWS, _CHUNK = 600_000, 30_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -40,23 +38,30 @@ class Sheet:
 def split(text: str) -> Sheet:
     """Cut a text into lines, or into records or elements if it hardly has lines."""
     sign = _row_end(text)
-    if len(text) <= _WHOLE_CHARS and text.count(sign) <= _WHOLE_ROWS:
-        raw, edges = _cut(text, sign, 0)
-        return Sheet(text, _clean(raw, text), edges[:-1], edges[1:])
-    spans = sifting.sift((_cut(text[a:b], sign, a) for a, b in _chunks(text, sign)))
-    rows = _clean([text[a:b] if b - a < _ROW_CHARS else "" for a, b in spans], text)
-    # Of an enormous row only the start will be shown, so the rest is not worth copying.
-    rows = [
-        text[a : a + 3000] if b - a >= _ROW_CHARS else row
-        for row, (a, b) in zip(rows, spans, strict=True)
-    ]
-    return Sheet(text, rows, [start for start, _ in spans], [end for _, end in spans], whole=False)
+    if not is_large(text, sign):
+        rows, edges = _cut(text, sign, 0)
+        return _cleaned(Sheet(text, rows, edges[:-1], edges[1:]))
+    return of_spans(text, sifting.sift(_cut(text[a:b], sign, a) for a, b in _chunks(text, sign)))
 
 
-def lines(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each line as a terminal would leave it, with its start and end."""
-    raw, edges = _cut(text, "\n", 0)
-    return zip(_clean(raw, text), edges, edges[1:], strict=False)
+def is_large(text: str, row_end: str = "\n") -> bool:
+    """Whether `split` would sift the text."""
+    return len(text) > _WHOLE_CHARS or text.count(row_end) > _WHOLE_ROWS
+
+
+def of_spans(text: str, spans: list[tuple[int, int]]) -> Sheet:
+    """A sheet of these parts of the text only."""
+    rows = [text[start:end].removesuffix("\n") for start, end in spans]
+    return _cleaned(Sheet(text, rows, [a for a, _ in spans], [b for _, b in spans], whole=False))
+
+
+def lines(text: str) -> list[str]:
+    """The exact lines, without their LF or CRLF."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
+def uncoloured(text: str) -> str:
+    return _ESCAPE.sub("", text) if "\x1b" in text else text
 
 
 def _row_end(text: str) -> str:
@@ -66,8 +71,7 @@ def _row_end(text: str) -> str:
     if len(sample) < _LONG_LINES * count:
         return "\n"
     sign = max(_OTHER_ENDS, key=sample.count)
-    is_data = text[:100].lstrip("\ufeff \r\n").startswith(("{", "[", "<"))
-    return sign if (is_data or count < 20) and sample.count(sign) > 2 * count else "\n"
+    return sign if sample.count(sign) > 2 * count else "\n"
 
 
 def _chunks(text: str, sign: str) -> Iterator[tuple[int, int]]:
@@ -93,19 +97,31 @@ def _cut(text: str, sign: str, start: int) -> tuple[list[str], list[int]]:
     return (rows, edges) if rows[-1] else (rows[:-1], edges[:-1])
 
 
-def _clean(rows: list[str], text: str) -> list[str]:
+def _cleaned(sheet: Sheet) -> Sheet:
+    """A line that was redrawn starts at its last state, so that the others show as a gap."""
+    rows, text = sheet.rows, sheet.source
+    for i, row in enumerate(rows if "\r" in text else ()):
+        skipped = _redrawn(row := row.rstrip("\r")) if "\r" in row else 0
+        rows[i] = row[skipped:]
+        sheet.starts[i] += skipped
     if "\x1b" in text:
-        rows = [_ESCAPE.sub("", row) for row in rows]
-    if "\r" in text:
-        rows = [_overwritten(row) if "\r" in row else row for row in rows]
+        rows[:] = map(uncoloured, rows)
     if rows:
         rows[0] = rows[0].removeprefix("\ufeff")
-    return [row.rstrip(" \n") for row in rows]
+    return sheet
 
 
-def _overwritten(row: str) -> str:
-    """The last state of a line that was redrawn, after any failure that it showed on the way."""
-    if "\n" in row.rstrip("\n"):
-        return row.replace("\r\n", "\n")
-    *earlier, last = row.rstrip("\r\n ").split("\r")
-    return " ".join([*filter(signs.failing, dict.fromkeys(earlier)), last])
+def _redrawn(row: str) -> int:
+    """How many leading characters are states of a progress bar. Other text with CRs is data."""
+    states = row.split("\r", 100_000)
+    edges = accumulate((len(state) + 1 for state in states), initial=0)
+    shown = zip((uncoloured(state).strip() for state in states), edges, strict=False)
+    skipped = 0
+    for (state, _), (following, at) in pairwise(shown):
+        goes_on = _FIRST_WORD.findall(state)[0] == _FIRST_WORD.findall(following)[0]
+        is_redrawn = signs.is_bar(state) and (goes_on or not following)
+        grows = following.startswith(state) and signs.is_bar(following)
+        if state and not (is_redrawn or grows):
+            break
+        skipped = at if following else skipped
+    return skipped

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 Span = tuple[int, int]
 
-_EDGE_ROWS, _PICKS, _AROUND = 60, 100, 4
+_EDGE_ROWS, _PICKS, _AROUND = 400, 100, 4
+_MOST_ALARMS = 2000
 _ALARMS = tuple(
     word.encode()
     for word in ("error", "fail", "fatal", "panic", "exception", '" 50', "错误", "失败")
@@ -24,6 +26,7 @@ def sift(chunks: Iterable[tuple[list[str], list[int]]]) -> list[Span]:
     edge: list[Span] = []
     last: list[Span] = []
     alarming: dict[bytes, list[Span]] = {}
+    alarm_rows: dict[tuple[bytes, str], list[Span]] = {}
     rare: dict[bytes, list[Span]] = {}
     for rows, edges in chunks:
         if not edges[0]:
@@ -35,11 +38,18 @@ def sift(chunks: Iterable[tuple[list[str], list[int]]]) -> list[Span]:
         if text.count(0) >= len(rows):
             text = "\0".join(row.replace("\0", " ") for row in rows).encode(errors="replace")
         shapes = text.translate(None, _VARYING).split(b"\0")
-        for picks, found in ((alarming, _alarms(text.lower())), (rare, _rare(shapes))):
+        alarms = list(_alarms(text.lower()))
+        for picks, found in ((alarming, alarms), (rare, _rare(shapes))):
             for row in found:
                 if shapes[row] not in picks:
                     picks[shapes[row]] = _spans(edges, row - _AROUND, row + _AROUND + 1)
+        for row in alarms:
+            alarm_rows.setdefault(
+                (shapes[row], rows[row].partition(":")[0][:80]), _spans(edges, row, row + 1)
+            )
     picked = [*_both_ends(alarming), *_both_ends(rare)]
+    # Each further alarm may name another file, so it stays, without its neighbours.
+    picked += islice(alarm_rows.values(), _MOST_ALARMS)
     return sorted({*edge, *last, *(span for spans in picked for span in spans)})
 
 
@@ -50,7 +60,7 @@ def _spans(edges: list[int], first: int, stop: int) -> list[Span]:
 def _alarms(text: bytes) -> Iterator[int]:
     for word in _ALARMS:
         row = at = 0
-        for _ in range(_PICKS):
+        for _ in range(_MOST_ALARMS):
             if (found := text.find(word, at)) < 0:
                 break
             row += text.count(0, at, found)

@@ -1,7 +1,6 @@
 """The few conventions that most programs share: how they say failed, passed, where and whose.
 
-Words only promote a line. A failure in a language that is not listed here is still kept, because
-it does not fit the template of the lines around it.
+A line goes only if it bears a sign of noise, so one in a form that is not listed here stays.
 """
 
 from __future__ import annotations
@@ -35,16 +34,52 @@ _FAILURE = re.compile(
 )
 _WARNING = re.compile(r"(?i)(?<![\w/.-])warn(?:ing)?\b|\Bwarning:|deprecated|警告")
 
-PASSED = re.compile(
-    r"^\s*+(?:[✓✔√]|ok\s|PASS\b|--- PASS|=== (?:RUN|CONT|PAUSE)|# Subtest|\[ +(?:OK|RUN) +\]"
-    r"|\(pass\)|Passed\s)| PASS(?:ED\b|[ |\]]*$)|\.\.\. ?(?:ok|OK)$| Passed +[\d.]+ sec"
+_OPENS_PASS = re.compile(
+    r"\s*+([✓✔√]|ok\s|PASS\b|--- PASS|=== (?:RUN|CONT|PAUSE)|# Subtest|\[ +(?:OK|RUN) +\]"
+    r"|\(pass\)|Passed\s|<testcase (?=[^<]*/>$))"
 )
+_HOLDS_PASS = re.compile(r"( PASS(?:ED\b|(?=[ |\]]*$))| Passed(?= +[\d.]+ sec))")
+RUNNER = re.compile(
+    r"::\S.* PASSED|--- PASS|^ok \d+ |^ok +\t|^test.* \.\.\. ok$|\[ +OK +\] "
+    r"|<testcase "
+)
+"""Passes that only a test runner prints. A tick in a checklist needs a tally to count as one."""
+_WORK = (
+    "build|check|collect|compil|download|extract|fetch|generat|install|link|obtain|prepar|process"
+    "|pull|read|refresh|resolv|select|sett|unpack|upload|wait"
+)
+_PROGRESS = re.compile(
+    rf"""[\s>*-]*+(?:(?i:(?:{_WORK})ing)(?:\ up)?\ [^\s|,;]
+        | (?:Downloaded|Compiled|Using\ cached|Requirement\ already\ satisfied:|(?:Get|Hit):\d+)\ \S
+        | \[\ *+\d++(?:%|\ ?/\ ?\d++)\]\ [^\W\d](?!.*\d\.\d++(?![\w.]))
+        | \S++:\ (?:(?:Still\ )?\w+ing\b[\w ]*+\.\.\.|Pull\ complete|Download\ complete))
+    """,
+    re.VERBOSE,
+)
+_FETCHED = re.compile(r"://\S++ \(?\d[\d.]*+ ?m?s\b")
+_COLUMNS = re.compile(r"\S(?:\t|  +\S+  +| \| |,\S+,)")
+_BAR = re.compile(r"\d ?%|[━█▏▓▒░#=.]{5}|\d/\d|^[⠀-⣿|/\\-] |\bETA\b")
+_DRAWN_BAR = re.compile(r"[━█▓▒░]{3}.*(?:\d/s|s/it|eta|ETA|\d:\d\d)")
+CLOCK = re.compile(r"\d\d:\d\d:\d\d")
+_LOGGED = [
+    re.compile(pattern)
+    for pattern in (
+        r"[DINTWEL](?<![\w/.-].)(?:RACE|EBUG|NFO|OTICE|ARN(?:ING)?|RROR|OG:)(?![\w/.-])",
+        r'"[A-Z]{3,7} \S+ HTTP/[\d.]+"',
+        r"\[(?:(?:debug|info|notice|warn(?:ing)?|error|信息|调试|警告) *\])",
+        r'level"?[=:] ?"?(?i:trace|debug|info|warn|error|\d0\b)',
+        r":\d\d:\d\d\S* (?:\S+ [\w./-]+\[\d+\]: | *\d+ \S+:\d+\] )",
+    )
+]
+"""What loggers add to a line: its level, a web server's request, syslog's process. Each pattern
+starts with a fixed character, which makes it many times quicker to look for than all in one."""
+VALUE = re.compile(r"=|: \S|\{")
+HOST_CUT = re.compile(r"(?i)\d (?:\w+ )?truncated|truncated output|output truncated")
 TALLY = re.compile(
-    r"(?i)\b\d+ (?:tests?|examples?|specs?|pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|warnings?"
-    r"|problems?)\b"
+    r"(?im)\b\d+ (?:tests?|examples?|specs?|pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|warnings?"
+    r"|problems?)\b|^# (?:pass|tests) \d|\btests(?: run)?[:=] *\"?\d"
 )
 OUTCOME = re.compile(r"(?i)\b(?:pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|errors?|warnings?|ok)\b")
-STATUS = re.compile(r"(?i)\W*(?:\w+ )?exit(?:ed with)? (?:code|status):? (-?\d{1,10})\W*$")
 LOCATION = re.compile(
     r"(?:[A-Z]:)?[^\s:()\"']*(?:\.[A-Za-z]\w{0,9}|/[a-z_]+(?=:\d+:\d+:))"
     r"(?::\[?\d+(?:[:,]\d+)?\]?|\(\d+(?:,\d+)?\))"
@@ -69,6 +104,8 @@ GENERATED = re.compile(
     r"(?:\.lock|[-.]lock\.(?:json|ya?ml)|shrinkwrap\.json|go\.sum|\.min\.(?:js|css)|\.(?:js|css)\.map"
     r"|\.pb\.go|_pb2\.pyi?|\.generated\.\w+)$|(?:^|/)(?:node_modules|dist|site-packages)/"
 )
+_ZEROES = str.maketrans("123456789", "000000000")
+_ZERO_BYTES = bytes.maketrans(b"123456789", b"000000000")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -85,6 +122,41 @@ def failing(text: str) -> bool:
 def warning(text: str) -> bool:
     """Whether the text calls itself a warning."""
     return _WARNING.search(text) is not None
+
+
+def passed(text: str) -> str:
+    """The sign by which the text reports a passing test, or "" if it has none."""
+    found = _OPENS_PASS.match(text) or _HOLDS_PASS.search(text)
+    if found:
+        return found[1].strip()
+    return "ok" if text.endswith(("... ok", "...ok", "... OK", "...OK")) else ""
+
+
+def is_logged(text: str) -> bool:
+    return any(pattern.search(text) for pattern in _LOGGED)
+
+
+def is_bar(text: str) -> bool:
+    """Whether a line that the next one overwrites is a progress bar, and not a row of data."""
+    return _BAR.search(text) is not None and not re.search(r"[,;\t]\S", text) and not failing(text)
+
+
+def is_progress(text: str) -> bool:
+    """Whether the text only says that work is going on."""
+    if _PROGRESS.match(text) or _FETCHED.search(text):
+        return not (
+            ("  " in text or "," in text or "\t" in text or "|" in text) and _COLUMNS.search(text)
+        )
+    return not text.isascii() and _DRAWN_BAR.search(text) is not None
+
+
+def shapes(texts: list[str]) -> list[str]:
+    """Each text with 0 for every digit. The signs above are the same for a text and its shape."""
+    joined = "\0".join(texts)
+    if joined.count("\0") >= len(texts):
+        return [text.translate(_ZEROES) for text in texts]
+    data = joined.encode(errors="surrogatepass").translate(_ZERO_BYTES)
+    return data.decode(errors="surrogatepass").split("\0")
 
 
 def without_numbers(text: str) -> str:

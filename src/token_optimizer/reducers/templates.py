@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import itemgetter
+
+from token_optimizer.reducers.signs import shapes
 
 _TOKEN = re.compile(
     r"""(?:[^\s,，、：；。"'‘`]++|"[^"]*+"|(?<!\w)['‘`][^'’`]{0,200}+['’`]|["'‘`])++"""
@@ -14,7 +17,9 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"(?!.*[a-z][A-Z])[\[(<]?/?[^\W\d_]+[\])>]?[:.!;]*")
 _KEY = re.compile(r"\"?[^\W\d]+\"?[=:](?!:)|<[\w:-]+")
 _SLOT = ""
-_RIVALS = 12
+_NOTHING = slice(0)
+"""With two of these, `itemgetter` returns a tuple however few tokens there are."""
+_RIVALS, _MOST_WORDINGS = 12, 8
 _Words = set[tuple[int, str]]
 
 
@@ -23,7 +28,7 @@ class Family:
     """Rows of one template, and their tokens. `template` has "" for each value."""
 
     template: tuple[str, ...]
-    tokens: dict[int, list[str]]
+    tokens: dict[int, tuple[str, ...]]
 
     @cached_property
     def rows(self) -> list[int]:
@@ -38,24 +43,38 @@ class Family:
 
 def families(lines: Iterable[tuple[int, Hashable, str]]) -> list[Family]:
     """Group `(row, kind, text)` by template. Rows of different kinds never share a family."""
-    fixed = cache(_fixed_part)
-    exact: dict[tuple[Hashable, tuple[str, ...]], dict[int, list[str]]] = defaultdict(dict)
-    for row, kind, text in lines:
-        tokens = _TOKEN.findall(text)
-        exact[kind, tuple(map(fixed, tokens))][row] = tokens
-    found: list[Family] = []
-    rivals: dict[Hashable, list[tuple[_Words, Family]]] = defaultdict(list)
+    given, fixed = list(lines), cache(_fixed_part)
+
+    @cache
+    def parse(shape: str) -> tuple[tuple[str, ...], Callable[[str], tuple[str, ...]]]:
+        """A template, and what takes the tokens out of any text of this shape."""
+        tokens = list(_TOKEN.finditer(shape))
+        template = tuple(fixed(token[0]) for token in tokens)
+        return template, itemgetter(*(slice(*token.span()) for token in tokens), _NOTHING, _NOTHING)
+
+    exact: dict[tuple[Hashable, tuple[str, ...]], dict[int, tuple[str, ...]]] = defaultdict(dict)
+    parsed = map(parse, shapes([text for _, _, text in given]))
+    for (row, kind, text), (template, tokens_of) in zip(given, parsed, strict=True):
+        exact[kind, template][row] = tokens_of(text)[:-2]
+    clusters: list[list[Family]] = []
+    rivals: dict[Hashable, list[tuple[_Words, list[Family]]]] = defaultdict(list)
     for (kind, shape), members in sorted(exact.items(), key=lambda item: -len(item[1])):
         words = {(place, word) for place, word in enumerate(shape) if word}
         known = rivals[kind, len(shape)]
         near = known if len(known) <= 2 * _RIVALS else known[:_RIVALS] + known[-_RIVALS:]
-        family = next((family for first, family in near if _alike(first, words)), None)
-        if family is None:
-            found.append(Family(shape, members))
-            known.append((words, found[-1]))
-        else:
-            family.tokens.update(members)
-    return found
+        cluster = next((cluster for first, cluster in near if _alike(first, words)), None)
+        if cluster is None:
+            clusters.append(cluster := [])
+            known.append((words, cluster))
+        cluster.append(Family(shape, members))
+    return [family for cluster in clusters for family in _merged(cluster)]
+
+
+def _merged(cluster: list[Family]) -> list[Family]:
+    """A few wordings are so many messages. Many show that a word is a value, such as a name."""
+    if len(cluster) <= _MOST_WORDINGS:
+        return cluster
+    return [Family(cluster[0].template, {r: t for each in cluster for r, t in each.tokens.items()})]
 
 
 def _fixed_part(token: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from token_optimizer import excerpts
+from token_optimizer.replay.retrievals import PAGE_CHARS
 from token_optimizer.replay.run import Replayed
 from token_optimizer.settings import selector
 
@@ -83,7 +83,7 @@ def _assumptions(sessions: Sequence[Replayed]) -> Iterator[str]:
     )
     yield (
         "When a reply quotes a line or a name that only cut text holds, one more model call is "
-        f"charged, and up to {excerpts.MAX_CHARS:,} retrieved characters join the history."
+        f"charged, and up to {PAGE_CHARS:,} retrieved characters join the history."
     )
     yield (
         "Leading messages that a request shares with the one before are billed as cache reads, "

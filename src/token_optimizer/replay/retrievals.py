@@ -21,10 +21,12 @@ from token_optimizer.values.results import RETRIEVAL_TOOLS
 
 LEAST_LINE_CHARS = 20
 _LEAST_NAME_CHARS = 7
-_LEAD_CHARS = 2000
+PAGE_CHARS, _LEAD_CHARS = 8192, 2000
 """How far before the quoted text a retrieved page starts."""
 
 _WORD = re.compile(r"\w+")
+_STUB = re.compile(r"sha256:[0-9a-f]{12}.*")
+_PATH = re.compile(r"(?<!\S)[^\s./]*+[./]\S*")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COMPOUND = re.compile(r"[^\W_]_[^\W_]|[a-z][A-Z][a-z]|^(?=.*\d)(?=.*[a-f])[\da-f]+$")
 _FILE_NAME = re.compile(r"(?<=/)[\w-]{2,80}\.[a-z]{1,4}\b(?![./])")
@@ -42,7 +44,8 @@ def quotes(text: str) -> list[str]:
 def readable(message: Json) -> str:
     """A message as the model reads it: without JSON's escapes or the terminal's colours."""
     [node] = chat.read(message)
-    pieces = [node.text]
+    # A bare name beside an id does not stand in for the text: the model retrieves it all the same.
+    pieces = [_STUB.sub(lambda stub: " ".join(_PATH.findall(stub[0])), node.text)]
     waiting: list[object] = [call.parsed for call in node.calls]
     while waiting:
         match waiting.pop():
@@ -98,7 +101,7 @@ class Reader:
         for quote in quotes(readable(reply)):
             source = self._hidden_source(quote)
             if source and not any(quote in _page(*page) for page in pages):
-                offset = min(source.find(quote) - _LEAD_CHARS, len(source) - excerpts.MAX_CHARS)
+                offset = min(source.find(quote) - _LEAD_CHARS, len(source) - PAGE_CHARS)
                 pages.append((source, max(0, offset)))
         exchanges = [self._exchange(*page) for page in dict.fromkeys(pages)]
         asking = {"role": "assistant", "content": None, "tool_calls": [c for c, _ in exchanges]}
@@ -126,4 +129,4 @@ class Reader:
 
 
 def _page(source: str, offset: int) -> str:
-    return excerpts.window(source, offset, excerpts.MAX_CHARS)
+    return excerpts.window(source, offset, PAGE_CHARS)

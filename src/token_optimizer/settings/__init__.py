@@ -47,6 +47,13 @@ class Settings(Mapping[str, Any]):
         """Whether `keepTools` protects this tool's results."""
         return _any_of(*self["keepTools"]).match(tool) is not None
 
+    def for_tool(self, tool: str) -> dict[str, Any]:
+        """What `tools` says about this tool. Where patterns disagree, the later one stands."""
+        chosen = {"reduce": True, "age": True, "budgetTokens": None}
+        for pattern, keys in self["tools"].items() if self.is_active("tools") else ():
+            chosen |= keys if _any_of(pattern).match(tool) else {}
+        return chosen
+
     def marker_mode(self, chars: int) -> str:
         """The `mode` that the marker gives for an original of this size."""
         return "large" if chars >= self["largeResultChars"] else "medium"
@@ -65,6 +72,6 @@ class Settings(Mapping[str, Any]):
         return len(self._values)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=256)
 def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)) or "(?!)", re.IGNORECASE)

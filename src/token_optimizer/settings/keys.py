@@ -11,7 +11,7 @@ from token_optimizer.settings import engine, rules, selector
 from token_optimizer.settings.rules import BadKey, Check
 
 PROFILES = ("lean", "classic", *selector.PROFILES)
-LIVE = ("compaction", "auto", "ageing", "keepTools", "prices", "retentionDays")
+LIVE = ("compaction", "auto", "ageing", "keepTools", "tools", "prices", "retentionDays")
 """Keys that reach every session from the next load. A session freezes the rest."""
 
 INSTRUCTION_TOOLS = [
@@ -46,6 +46,7 @@ def _tokenizer(key: str, value: Any) -> str:
 
 
 _PRICE = rules.number("a price of 0 or more", lambda value: value >= 0)
+_TOOL_KEYS = {"reduce": rules.boolean, "age": rules.boolean, "budgetTokens": rules.integer(300)}
 _PERCENT = rules.integer(50, 90)
 _ENGINE_DEFAULTS = {
     "retainRatio": engine.RETAIN_RATIO,
@@ -61,11 +62,12 @@ _CLASSIC_BUDGETS = ("largeResultChars", "mediumHeadChars", "mediumTailChars", "p
 KEYS: dict[str, Key] = {
     "profile": Key(rules.one_of(*PROFILES), "lean"),
     "smallResultChars": Key(rules.integer(1), 1200),
-    "largeResultChars": Key(rules.integer(1), 12000, ("lean", "classic")),
+    "largeResultChars": Key(rules.integer(1), 12000, ("classic",)),
     "mediumHeadChars": Key(rules.integer(0), 4096, ("classic",)),
     "mediumTailChars": Key(rules.integer(0), 1024, ("classic",)),
     "previewChars": Key(rules.integer(0), 1000, ("classic",)),
     "keepTools": Key(rules.list_of(rules.name), INSTRUCTION_TOOLS),
+    "tools": Key(rules.by_name(rules.mapping(_TOOL_KEYS)), {}, ("lean",)),
     "archiveRoot": Key(_path),
     "retentionDays": Key(rules.number("a number of days above 0", lambda value: value > 0)),
     "tokenizer": Key(_tokenizer),

@@ -65,6 +65,16 @@ def mapping(checks: Mapping[str, Check], required: Iterable[str] = ()) -> Check:
     return check
 
 
+def by_name(item: Check) -> Check:
+    """A mapping whose keys the user chooses."""
+
+    def check(key: str, value: Any) -> dict[str, Any]:
+        given = Rule("a mapping", dict).check(key, value)
+        return {name(key, each): item(f"{key}.{each}", given[each]) for each in given}
+
+    return check
+
+
 def list_of(item: Check) -> Check:
     def check(key: str, value: Any) -> list[Any]:
         items = Rule("a list", list).check(key, value)

@@ -39,7 +39,12 @@ class Agent:
 
     def may_hide(self, result: Node) -> bool:
         """Whether a placeholder may stand in for this result once it is old."""
-        return not (result.media or self.settings.keeps(result.tool) or is_instruction(result.text))
+        if any(media.kind == "structured" for media in result.media) or not result.text:
+            return False
+        settings, tool = self.settings, result.tool
+        return settings.for_tool(tool)["age"] and not (
+            settings.keeps(tool) or is_instruction(result.text)
+        )
 
     def cost(self, text: str) -> int:
         """The tokens of a node that shows `text`."""

@@ -54,7 +54,8 @@ class Call:
 class Media:
     """A block that is not text. `data` is its URL, its base64 or its JSON."""
 
-    kind: Literal["image", "other"]
+    kind: Literal["image", "structured", "other"]
+    """`structured` marks a result that its framework reads back, so its text has to stay."""
     data: str
     size: tuple[int, int] | None = None
 
@@ -78,8 +79,8 @@ class Node:
     call_id: str = ""
     is_error: bool = False
     media: tuple[Media, ...] = ()
-    blocks: int = 1
-    """How many text blocks were joined to make `text`."""
+    blocks: tuple[str, ...] = ()
+    """Its text blocks, if it has several. In `text` each starts on a new line."""
     reasoning: str = ""
     signed: bool = False
     """Its reasoning is bound to everything before it, so an earlier edit invalidates it."""
@@ -92,7 +93,7 @@ class Node:
     key: str = ""
     """Names the node for good, whatever form it is shown in."""
     hash: str = ""
-    """`spill_id` of the text as it first arrived."""
+    """Identifies the text as it first arrived."""
     index: int = 0
     """Its place among the nodes of the caller's history."""
     at: Place | None = None
@@ -126,6 +127,11 @@ class Node:
     def is_current(self) -> bool:
         """Whether no cut has taken anything from it."""
         return self.version <= FRESH or self.form == RESTORED
+
+    @property
+    def text_hash(self) -> str:
+        """Identifies the text that it shows, however that is divided into blocks."""
+        return spill_id("".join(self.blocks) or self.text)
 
     @property
     def original_id(self) -> str:

@@ -23,6 +23,8 @@ class Edit:
     note: bool = False
     needs: tuple[str, ...] = ()
     words: tuple[str, ...] = ()
+    keeps_media: bool = True
+    """Whether the result's images and other blocks stay beside `text`."""
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,20 @@ from functools import cached_property
 from typing import Any, Literal
 
 from token_optimizer.excerpts import Document
+from token_optimizer.values.messages import Node
 
 RETRIEVAL_TOOLS = ("retrieve_spill", "context_compression_retrieve")
 MAX_RESULT_CHARS = 128_000_000
 
 
+def is_retrieval(tool: str) -> bool:
+    """Whether this is one of our tools. A client puts its MCP server's name in front."""
+    return tool.endswith(RETRIEVAL_TOOLS)
+
+
 @dataclass(frozen=True)
 class ToolResult:
-    """What one call returned. `text` is its text blocks, joined with no separator."""
+    """What one call returned. `text` is its text blocks, each starting on a new line."""
 
     text: str
     tool: str = ""
@@ -24,11 +30,28 @@ class ToolResult:
     is_error: bool = False
     has_media: bool = False
     """Some block is not text."""
-    blocks: int = 1
+    blocks: tuple[str, ...] = ()
+    """Its text blocks, if it has several."""
     nested: bool = False
     """Another tool made the call, so a program reads the result and not the model."""
     host_limit: int | None = None
     """The most characters of it that the host would show by itself. No more count as saved."""
+    replaced: bool = False
+    """One of the host's own plugins has already put this text in place of the tool's."""
+
+    @classmethod
+    def of(cls, node: Node) -> ToolResult:
+        structured = any(media.kind == "structured" for media in node.media)
+        return cls(
+            node.text,
+            node.tool,
+            node.call.parsed if node.call else {},
+            node.call_id,
+            node.is_error,
+            has_media=bool(node.media),
+            blocks=node.blocks,
+            nested=structured or bool(node.call and node.call.nested),
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +60,7 @@ class Decision:
 
     kind: Literal["accept", "block"] = "accept"
     content: str | None = None
-    """The text to show instead; for `block`, the feedback."""
+    """The text to show instead. Images stay beside it, unless the result is blocked."""
     value: Any = None
     """A structured replacement, for hosts that have them."""
     additional_contexts: tuple[Any, ...] = ()
@@ -58,6 +81,8 @@ class Shortened:
     text: str
     reducer: str
     needs: tuple[str, ...] = ()
+    complete: bool = False
+    """It restates the result, and leaves nothing out."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from token_optimizer.adapters.dsh.mirror import Mirror
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.host.host import Host
+from token_optimizer.host.session import Session
 from token_optimizer.settings import ROW, SWITCHED_OFF, Settings, validate
 from token_optimizer.settings.keys import KEYS, PROFILES
 from token_optimizer.values.agent import Agent
@@ -51,9 +53,9 @@ class Bridge:
             case "tool":
                 return {"text": session.call_tool(request["name"], request["arguments"])}
             case "result":
-                return _reduced(session.post_execute, request)
+                return _reduced(session, session.post_execute, request)
             case "dispatch":
-                return _reduced(session.dispatch_log, request)
+                return _reduced(session, session.dispatch_log, request)
             case "rescue":
                 archive = partial(host.context.archive, session.agent)
                 return {"rewrites": [rescue.named(cut, archive) for cut in request["cuts"]]}
@@ -96,31 +98,37 @@ class Bridge:
 
 
 class _SpillStore:
-    """Notes which results to copy to DSH's own store. The bundle has their text already."""
+    """Notes which results to copy to DSH's own store."""
 
     @hookimpl
     def spill_store_save(
-        self, owner: Mapping[str, str], source: Mapping[str, str], suggested_name: str
+        self, owner: Mapping[str, str], source: Mapping[str, str], suggested_name: str, content: str
     ) -> None:
-        _copies.get([]).append({"owner": owner, "source": source, "suggestedName": suggested_name})
+        copy = {"owner": owner, "source": source, "suggestedName": suggested_name}
+        _copies.get([]).append({**copy, "content": content})
 
 
-def _reduced(decide: Callable[[ToolResult], str], request: Json) -> Json:
+def _reduced(session: Session, decide: Callable[[ToolResult], str], request: Json) -> Json:
     (node,), call = messages.read(request["message"]), request["call"]
     arguments = call["arguments"] if isinstance(call.get("arguments"), dict) else {}
-    result = ToolResult(
-        node.text,
-        call["name"],
-        arguments,
-        node.call_id,
-        node.is_error,
-        bool(node.media),
-        node.blocks,
+    result = replace(
+        ToolResult.of(node),
+        tool=call["name"],
+        arguments=arguments,
         host_limit=call.get("hostLimit"),
+        replaced=call.get("replaced", False),
     )
     _copies.set([])
     text = decide(result)
-    return {} if text == result.text else {"text": text, "copies": _copies.get()}
+    if text == result.text:
+        return {}
+    # The bundle has the tool's own text already, but must not copy what a plugin took out of it.
+    own = "".join(result.blocks) or result.text
+    copies = [{k: v for k, v in copy.items() if v != own} for copy in _copies.get()]
+    decided = session.agent.log.last("tool/result")
+    edit = decided.data.get("edit", {}) if decided else {}
+    blocked = edit.get("text") == text and not edit["keeps_media"]
+    return {"text": text, "copies": copies, "blocked": blocked}
 
 
 def _in_charge(host: Host, agent: Agent) -> bool:

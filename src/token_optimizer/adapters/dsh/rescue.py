@@ -25,7 +25,7 @@ def named(cut: Json, archive: Callable[[str], str]) -> Json:
     originals = [node for message in cut["originals"] for node in messages.read(message)]
     if shown.role == "tool":
         whole = originals[0].text
-        return {"seq": seq, "text": mark(shown.text, archive(whole), "large", len(whole)) or whole}
+        return {"seq": seq, "text": min(whole, mark(shown.text, archive(whole)), key=len)}
     notice = _NOTICE.format(spill=archive("\n\n".join(map(_transcript, originals))))
     return {"start": seq, "end": seq, "note": f"{notice}\n\n{shown.text}"}
 

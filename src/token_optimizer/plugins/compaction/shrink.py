@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from token_optimizer.plugins.compaction.checkpoint import Checkpoint, summary_in
 from token_optimizer.plugins.compaction.policy import Range
 from token_optimizer.reducers import placeholders
+from token_optimizer.reducers.instructions import with_reminders
 from token_optimizer.reducers.marker import mark
 from token_optimizer.values.messages import Node
 from token_optimizer.values.plans import Edit, Plan, Step
@@ -24,17 +25,18 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     """Put placeholders in place of the old results, if that alone frees `needed` tokens."""
     agent = step.agent
     results = [node for node in old.nodes if node.role == "tool" and agent.may_hide(node)]
-    cost = agent.cost(placeholders.for_result("sha256:" + "0a" * 32, ()))
-    results = [node for node in results if node.tokens > 2 * cost and node.is_current]
-    if sum(node.tokens - cost for node in results) < needed:
+    edits, freed = [], 0
+    for node in results:
+        spill = node.original_id
+        text = with_reminders(placeholders.for_result(spill, ()), node.text)
+        before = agent.cost(node.text) if node.media else node.tokens
+        if node.is_current and before > 2 * agent.cost(text):
+            edits.append((node, Edit((node.key,), text, "aged", spill)))
+            freed += before - agent.cost(text)
+    if freed < needed:
         return None
-    archive([node.text for node in results if not node.spill])
-    spills = [node.original_id for node in results]
-    edits = (
-        Edit((node.key,), placeholders.for_result(spill, ()), "aged", spill)
-        for node, spill in zip(results, spills, strict=True)
-    )
-    return Plan("mask", tuple(edits))
+    archive([node.text for node, _ in edits if not node.spill])
+    return Plan("mask", tuple(edit for _, edit in edits))
 
 
 def fold(
@@ -60,7 +62,7 @@ def fold(
 def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
     """Cut the middle out of the largest results, the newest included, down to one common size."""
     # A pointer waits: clipping its copy gives it its text back, and then it can be clipped too.
-    results = [n for n in step.surface if n.role == "tool" and not (n.media or n.needs)]
+    results = [n for n in step.surface if n.role == "tool" and n.text and not n.needs]
     results.sort(key=lambda node: node.tokens, reverse=True)
     total = size = 0
     for count, node in enumerate(results, 1):
@@ -74,11 +76,12 @@ def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
 
 def _clipped(step: Step, node: Node, tokens: int, archive: Archive) -> Edit | None:
     text, spill = node.text, archive([node.text])[0]
-    marker_tokens = step.agent.cost(mark("", spill, "large", 10**9) or "")
-    half = max(0, len(text) * (tokens - marker_tokens) // node.tokens * 9 // 20)
+    agent, fixed = step.agent, node.tokens - step.agent.cost(node.text)
+    room = tokens - fixed - agent.cost(mark("", spill))
+    half = max(0, len(text) * room // (node.tokens - fixed) * 9 // 20)
     gap = f"[chars {half}-{len(text) - half} omitted]"
-    marked = mark(f"{text[:half]}\n{gap}\n{text[len(text) - half :]}", spill, "large", len(text))
-    if marked is None or step.agent.cost(marked) >= node.tokens:
+    marked = mark(with_reminders(f"{text[:half]}\n{gap}\n{text[len(text) - half :]}", text), spill)
+    if fixed + agent.cost(marked) >= node.tokens:
         return None
     return Edit((node.key,), marked, "clipped", node.spill or spill)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from token_optimizer.plugins.history.exchanges import Exchange, is_large
 from token_optimizer.reducers import arguments, placeholders
-from token_optimizer.reducers.instructions import carries_instruction
+from token_optimizer.reducers.instructions import carries_instruction, with_reminders
 from token_optimizer.reducers.placeholders import mentioning, short, unseen
 from token_optimizer.reducers.repeats import without_numbers
 from token_optimizer.reducers.signs import failing
@@ -72,10 +72,7 @@ class Digests:
         for node in nodes:
             spill = _archived(node, draft)
             text = placeholders.for_result(spill, self._mentions(node))
-            if carries_instruction(node.text):
-                reminder = node.text[node.text.rfind("<system") :].rstrip()
-                text += f"\n{reminder}" if unseen([reminder], self._seen, len(node.text)) else ""
-            draft.edits.append(Edit((node.key,), text, FORM, spill))
+            draft.edits.append(Edit((node.key,), with_reminders(text, node.text), FORM, spill))
         return draft
 
     def _entries(self, nodes: list[Node], draft: Draft) -> Iterator[str]:

@@ -6,10 +6,9 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from token_optimizer.reducers import arguments
-from token_optimizer.reducers.output import Output
-from token_optimizer.reducers.reading import is_read
+from token_optimizer.reducers.calls import Asked, classify
 from token_optimizer.values.messages import Node
-from token_optimizer.values.results import RETRIEVAL_TOOLS
+from token_optimizer.values.results import is_retrieval
 
 NEWEST_RESULTS = 10
 STUDY_REPLIES = 15
@@ -96,7 +95,7 @@ class Exchanges:
 
     def _add_result(self, node: Node) -> None:
         self._results += 1
-        if node.tool in RETRIEVAL_TOOLS and self.replies not in self._retrieving:
+        if is_retrieval(node.tool) and self.replies not in self._retrieving:
             self._retrieving.append(self.replies)
         if node.needs:
             self.pointers.append(node)
@@ -126,8 +125,4 @@ def is_large(result: Node) -> bool:
 
 
 def _is_read(node: Node) -> bool:
-    if "read" not in node.memo:
-        node.memo["read"] = is_read(
-            Output(node.text, node.tool, node.call.parsed if node.call else {})
-        )
-    return bool(node.memo["read"])
+    return bool(node.call) and classify(node.call.parsed if node.call else {}, 0) is Asked.FILE

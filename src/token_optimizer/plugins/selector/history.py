@@ -96,7 +96,7 @@ class _Old:
             return None
         self.candidates += 1
         source = job.source(node, job.step.agent.id)
-        if node.blocks > 1:
+        if node.blocks:
             text, form = texts.whole(source, "historical-rich-whole-result")
         else:
             text, form = texts.placeholder(source), "historical-tool-result-aging"

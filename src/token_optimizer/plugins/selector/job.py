@@ -12,7 +12,7 @@ from token_optimizer.settings.profiles import Policy
 from token_optimizer.values.agent import NODE_TOKENS
 from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit, Step
-from token_optimizer.values.results import RETRIEVAL_TOOLS
+from token_optimizer.values.results import is_retrieval
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Job:
 
     def may_rewrite(self, node: Node) -> bool:
         """Whether `node` is a result that no rule protects."""
-        if node.role != "tool" or node.media or node.tool in RETRIEVAL_TOOLS:
+        if node.role != "tool" or node.media or is_retrieval(node.tool):
             return False
         if node.call and node.call.nested:  # A program reads it, and not the model.
             return False

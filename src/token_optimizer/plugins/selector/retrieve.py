@@ -9,8 +9,9 @@ from typing import Any
 from token_optimizer import excerpts
 from token_optimizer.context import Context
 from token_optimizer.errors import ArchiveError
-from token_optimizer.excerpts import BadSelection, Document, Selection, whole_number
+from token_optimizer.excerpts import Document
 from token_optimizer.plugins.selector import texts
+from token_optimizer.selection import BadSelection, Selection, whole_number
 from token_optimizer.spills import InvalidId, Unavailable
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
@@ -63,7 +64,7 @@ def _reply(context: Context, agent: Agent, arguments: Mapping[str, Any]) -> str:
     artifact = context.load(agent, spill)
     if session not in (texts.CURRENT, agent.id):  # A fork's inherited references name an ancestor.
         context.load(replace(agent, id=session, parent=None), spill)
-    heading, _, body = _excerpt(artifact.document, arguments).partition("\n")
+    heading, _, body = _excerpt(artifact.document, kind, arguments).partition("\n")
     lines = [f"source: {ref}", heading.replace("startLine", "start_line")]
     if kind == "tailtrim":
         lines += ["kind: tailtrim-group", f"records: {artifact.document.line_count}"]
@@ -71,7 +72,8 @@ def _reply(context: Context, agent: Agent, arguments: Mapping[str, Any]) -> str:
     return "\n".join([*lines, f"--- original {title} ---", body])
 
 
-def _excerpt(document: Document, arguments: Mapping[str, Any]) -> str:
+def _excerpt(original: Document, kind: str, arguments: Mapping[str, Any]) -> str:
+    document = original if kind == "tailtrim" else original.readable
     selection = Selection.of(arguments)
     first = whole_number(arguments, "start_line") or 1
     if (count := whole_number(arguments, "max_lines") or _DEFAULT_LINES) > _MOST_LINES:
@@ -81,7 +83,7 @@ def _excerpt(document: Document, arguments: Mapping[str, Any]) -> str:
         limit = min(_EXCERPT_CHARS, 80 * count)
         return excerpts.search(document, selection.query, selection.offset, limit)
     if selection.offset:
-        return excerpts.window(document.text, selection.offset, _EXCERPT_CHARS)
+        return excerpts.window(original.text, selection.offset, _EXCERPT_CHARS)
     if first > document.line_count:
         raise BadSelection(f"there is no line {first}: the text has {document.line_count} lines")
     return excerpts.lines(document, first, first + count - 1, _EXCERPT_CHARS)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from token_optimizer.plugins.selector import texts
 from token_optimizer.plugins.selector.job import Job, Offer, Verdict, tokens
 from token_optimizer.plugins.selector.texts import CURRENT, Source
+from token_optimizer.reducers.escapes import unescape
 from token_optimizer.reducers.marker import mark
 from token_optimizer.reducers.output import Output, Reducer
 from token_optimizer.reducers.pipeline import reduce
@@ -29,13 +30,13 @@ def fresh(
     source = Source(result.text, spill_id(result.text), result.tool, result.is_error, CURRENT)
 
     def cost(body: str) -> int:
-        marked = _marked(agent, body, source)
+        marked = _marked(body, source)
         return before if marked is None else count(marked)
 
-    output = Output(result.text, result.tool, result.arguments, result.is_error)
+    output = Output(unescape(result.text), result.tool, result.arguments, result.is_error)
     room = budget.target - cost("")
     chars = min(len(result.text) * 3 // 4, len(result.text) * room // before)
-    for _ in range(_TRIES if result.blocks == 1 else 0):
+    for _ in range(0 if result.blocks else _TRIES):
         if chars < 1 or not (reduction := reduce(output, chars, reducers)):
             break
         if (after := cost(reduction.text)) <= budget.target:
@@ -100,7 +101,7 @@ def _trimmed(job: Job, node: Node, source: Source, target: int) -> Offer | None:
     for halvings in range(_TRIES):
         head, tail = (agent.settings[key] >> halvings for key in ("headChars", "tailChars"))
         if head + tail < len(source.text):
-            text = _marked(agent, texts.head_and_tail(source, head, tail), source)
+            text = _marked(texts.head_and_tail(source, head, tail), source)
             offer = job.offer(node, source, text, "native-head-tail")
             if offer and offer.after <= target:
                 return offer
@@ -110,7 +111,7 @@ def _trimmed(job: Job, node: Node, source: Source, target: int) -> Offer | None:
 
 def _whole(job: Job, node: Node, source: Source, form: str) -> Offer | None:
     text, form = texts.whole(source, form)
-    return job.offer(node, source, _marked(job.step.agent, text, source), form)
+    return job.offer(node, source, _marked(text, source), form)
 
 
 def _is_open(job: Job, node: Node) -> bool:
@@ -119,9 +120,9 @@ def _is_open(job: Job, node: Node) -> bool:
     return job.may_rewrite(node) and not is_small and not (node.edited and not node.spill)
 
 
-def _marked(agent: Agent, body: str, source: Source) -> str | None:
-    size = len(source.text)
-    return mark(body, source.spill, agent.settings.marker_mode(size), size)
+def _marked(body: str, source: Source) -> str | None:
+    marked = mark(body, source.spill)
+    return marked if len(marked) < len(source.text) else None
 
 
 def _limits(budget: Budget) -> dict[str, int]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from itertools import accumulate, pairwise
 
 from token_optimizer.reducers import sheet
-from token_optimizer.reducers.gaps import Rank, show
+from token_optimizer.reducers.gaps import Rank, fit
 from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.pipeline import Named
-from token_optimizer.reducers.reading import is_read
 from token_optimizer.reducers.repeats import without_numbers
 
 _DECLARATION = re.compile(
@@ -24,16 +24,16 @@ _MOST_CHARS = 2_000_000
 
 def _skeleton(output: Output, budget: int | None) -> str | None:
     text = output.text
-    if len(text) > _MOST_CHARS or "\n@@ -" in text or not is_read(output):
+    if budget is None or len(text) > _MOST_CHARS or "\n@@ -" in text or not output.is_file:
         return None
-    lines = list(sheet.lines(text))
-    rows = [row for row, _, _ in lines]
+    edges = accumulate((len(line) + 1 for line in text.removesuffix("\n").split("\n")), initial=0)
+    lines = sheet.of_spans(text, [(a, min(b, len(text))) for a, b in pairwise(edges)])
+    rows = lines.rows
     code = list(without_numbers(rows))
     declared = sum(map(bool, map(_DECLARATION.match, code[:_SAMPLED_LINES])))
     if len(rows) < _LEAST_LINES or declared < _LEAST_DECLARATIONS:
         return None
-    starts, ends = [start for _, start, _ in lines], [end for _, _, end in lines]
-    return show(sheet.Sheet(text, rows, starts, ends), _ranks(code), budget)
+    return fit(lines, _ranks(code), budget)
 
 
 def _ranks(code: list[str]) -> list[Rank]:

@@ -62,13 +62,15 @@ export async function apply(ctx, config) {
 function watchResults(ctx, linkOf) {
   ctx.on('tools/post-execute', async (exec, result, next) => {
     const decision = await next()
-    const decided = decision.kind !== 'accept' || 'content' in decision || 'value' in decision
+    const decided = decision.kind !== 'accept' || 'value' in decision
     // DSH saves the whole of a capped search only if nobody replaces its text.
     const capped = ['grep', 'glob'].includes(exec.name) && result.meta?.truncated
     if (decided || capped || !exec.agent || exec.parent) return decision
     const call = { id: exec.callId, name: exec.name, arguments: exec.arguments }
+    call.replaced = 'content' in decision
+    const given = decision.content ?? result.content
     if (exec.name !== 'read') call.hostLimit = spillLimit(ctx)
-    const content = await linkOf(exec.agent).reduce('result', call, result.content, result.isError)
+    const content = await linkOf(exec.agent).reduce('result', call, given, result.isError)
     return content ? { ...decision, content } : decision
   })
   ctx.on('tools/ptc-dispatch-log', async ({ agent, subCallId, name, isError }, next) => {

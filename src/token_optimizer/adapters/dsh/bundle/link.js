@@ -40,12 +40,13 @@ export class Link {
     return this.#queued(async () => {
       if (!this.#canRetrieve()) return
       const message = { role: 'tool', toolCallId: call.id, content, isError }
-      const { text, copies = [] } = await this.#request(op, { call, message })
+      const { text, blocked, copies = [] } = await this.#request(op, { call, message })
       // The archive has the text already, so the result does not wait for DSH's copy of it.
       for (const copy of copies) {
-        this.#copying = this.#copying.then(() => this.#copy({ ...copy, content: textOf(content) }))
+        this.#copying = this.#copying.then(() => this.#copy({ content: textOf(content), ...copy }))
       }
-      return text === undefined ? undefined : blocksOf(text)
+      const others = blocked ? [] : content.filter((block) => block.type !== 'text')
+      return text === undefined ? undefined : [...blocksOf(text), ...others]
     })
   }
 

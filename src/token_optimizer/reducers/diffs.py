@@ -1,37 +1,42 @@
-"""Version control: diffs without their generated files, and long histories as one line a commit."""
+"""A diff without the hunks of its generated files."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import islice, pairwise
 
-from token_optimizer.reducers import sheet, signs
+from token_optimizer.reducers import signs
+from token_optimizer.reducers.calls import Asked
 from token_optimizer.reducers.gaps import Places
 from token_optimizer.reducers.output import Output
 
 _COLOUR = r"(?:\x1b\[[\d;]*m)?"
 _FILE = re.compile(r"diff --git .* \"?(?:b/)?([^\s\x1b\"]+)")
+_HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@")
 _AFTER_HUNKS = re.compile(rf"\n(?!{_COLOUR}(?:[-+ @\\]|\r?\n))")
-_COMMIT = re.compile(rf"(?m)^{_COLOUR}commit [0-9a-f]{{40}}")
 _SMALL_HUNKS, _MARK_CHARS = 500, 50
-_WHOLE_COMMITS, _MOST_COMMITS = 3, 200
 
 
 def reduce_diff(output: Output, budget: int | None) -> str | None:
-    """Folds a diff's lock and generated files, unless the command names them.
+    """Takes a diff. Its lock and generated files go, unless the call names them or narrows it.
 
     Under a budget the largest other files follow. Every file keeps its header.
     """
     text = output.text
+    if not _HUNK.search(text):
+        return None
     files = [(end - start, start, end, path) for path, start, end in _hunks(text)]
+    if not files and output.asked is Asked.RUN and output.outline.has_tally:
+        return None  # A failed test may print a diff too.
+    is_picked = budget is None and output.asked in (Asked.FILE, Asked.SELECTION)
+    named = str(output.arguments)
+    generated = {path for *_, path in files if not is_picked and _is_generated(path, named)}
     folded, size = [], len(text)
-    generated = {path for *_, path in files if _is_generated(path, output.command)}
     for length, start, end, path in sorted(files, key=lambda f: (f[3] not in generated, -f[0])):
         if length > _SMALL_HUNKS and (path in generated or size > (budget or size)):
             folded.append((start, end))
             size -= length - _MARK_CHARS
-    if not folded or (budget and size < budget / 4 and not generated):
+    if budget and size < budget / 4 and not generated:
         return None  # The start of one large file says more than its header alone.
     out, shown, places = [], 0, Places(text)
     for start, end in sorted(folded):
@@ -42,8 +47,8 @@ def reduce_diff(output: Output, budget: int | None) -> str | None:
     return "".join([*out, text[shown:]])
 
 
-def _is_generated(path: str, command: str) -> bool:
-    return bool(signs.GENERATED.search(path)) and path.rpartition("/")[2] not in command
+def _is_generated(path: str, named: str) -> bool:
+    return bool(signs.GENERATED.search(path)) and path.rpartition("/")[2] not in named
 
 
 def _hunks(text: str) -> Iterator[tuple[str, int, int]]:
@@ -57,26 +62,3 @@ def _hunks(text: str) -> Iterator[tuple[str, int, int]]:
             after = _AFTER_HUNKS.search(text, start, stop)
             yield header[1], start, after.end() if after else stop
         at = following
-
-
-def reduce_history(output: Output, budget: int | None) -> str | None:
-    """Takes a log of many commits. The newest stay whole."""
-    text = output.text
-    if not _COMMIT.search(text, 0, 1000):
-        return None
-    starts = [found.start() for found in islice(_COMMIT.finditer(text), _MOST_COMMITS + 1)]
-    if len(starts) <= 4 * _WHOLE_COMMITS:
-        return text
-    older = starts[_WHOLE_COMMITS:]
-    rows = [_subject(text[a : min(b, a + 2000)]) for a, b in pairwise(older)]
-    places = Places(text)
-    head = [row for row, _, _ in sheet.lines(text[: older[0]])]
-    note = f"[{places.name(older[0], older[-1])}: only hashes and subjects]"
-    reduced = "\n".join([*head, note, *rows, *places.rest(older[-1])])
-    return reduced if budget is None or len(reduced) <= budget else None
-
-
-def _subject(commit: str) -> str:
-    first, *rows = (row for row, _, _ in sheet.lines(commit))
-    subject = next((row.strip() for row in rows if row.startswith("    ")), "")
-    return f"{first[7:15]}{first[47:]} {subject}"
