@@ -27,7 +27,7 @@
     - id: repeats
       name: token_optimizer.plugins.repeats
     - id: history
-      name: token_optimizer.plugins.history:Ageing
+      name: token_optimizer.plugins.ageing:Ageing
     - id: selector
       name: token_optimizer.plugins.selector:Selector
     - id: compaction

@@ -76,3 +76,18 @@ def code_blocks(page, language):
     """The fenced blocks of a page, such as "docs/library.md"."""
     text = (ROOT / page).read_text(encoding="utf-8")
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def source(seed, lines=120):
+    words = prose(seed, lines * 80).split("\n")[:lines]
+    return [f"def handle_{seed}(order):", *(f"    order.note({text!r})" for text in words)]
+
+
+def numbered(lines):
+    return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, 1))
+
+
+def read(call_id, name, lines):
+    return exchange(
+        call_id, numbered(lines), "read", f"Reading {call_id}.", file_path=f"src/{name}.py"
+    )

@@ -55,7 +55,10 @@ def test_the_example_plugin(tmp_path, home, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     key = "sk-" + "k" * 30
     with Host.load([patch]) as host:
-        session, history = host.session("s"), [user(), *exchange("c", f"KEY={key}\n" * 900 + prose(1, 6000))]
+        session, history = (
+            host.session("s"),
+            [user(), *exchange("c", f"KEY={key}\n" * 900 + prose(1, 6000))],
+        )
         assert session.prepare(history)[2]["content"].startswith("KEY=[redacted] [+898 similar]")
         assert len(session.compact([*history, *exchange("d", "ok")])) == 3
     assert not any(key.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())

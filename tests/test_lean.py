@@ -225,7 +225,7 @@ def test_in_code_mode_each_failure_stays_and_a_gap_comes_back_as_text(load):
 
 def test_a_tool_can_be_whole_when_new_and_aged_later(load):
     tools = {"crm_*": {"reduce": False}, "crm_policy": {"age": False}}
-    session = load(tools=tools, prices=ANTHROPIC_PRICES).session("s", context_window=10**6)
+    session = load(tools=tools, prices=ANTHROPIC_PRICES | {"cacheRead": 1}).session("s")
     history = [user(), *exchange("a", LOG, "crm_policy"), *exchange("b", LOG + "!", "CRM_find")]
     assert session.prepare(history) == history
     for n in range(60):

@@ -135,7 +135,8 @@ def test_a_cache_miss_with_no_cut_is_not_our_doing(host):
     run.session.prepare(run.history)
     before = run.session.projection()["netMoney"]
     run.session.record_usage(Usage(uncached=600))
-    assert run.session.projection()["netMoney"] == pytest.approx(before)
+    own_tool = run.session.agent.count(json.dumps(run.session.tools))
+    assert 0 < before - run.session.projection()["netMoney"] <= own_tool / 1e6
 
 
 def test_a_retrieval_pays_for_the_system_prompt_that_only_usage_shows(host):
@@ -253,3 +254,25 @@ def test_the_manual_names_every_figure_and_its_example_runs(capsys):
     assert int(capsys.readouterr().out.split()[0]) > 0
     page = (ROOT / "docs/savings.md").read_text(encoding="utf-8")
     assert [key for key in scope["figures"] if f"`{key}`" not in page] == []
+
+
+def test_a_hosts_own_pruning_is_not_charged_to_us(load):
+    session = load({"id": "retrieval", "disabled": True}, prices=ANTHROPIC_PRICES).session("s")
+    history = [user(), *(m for n in range(9) for m in exchange(f"c{n}", prose(n, 1100)))]
+    session.prepare(history)
+    session.record_usage(Usage(cache_write=2000))
+    history[2] = history[2] | {"content": "[pruned]"}
+    session.prepare(history)
+    session.record_usage(Usage(cache_read=20, cache_write=1800))
+    assert session.projection()["costRatio"] == 1
+
+
+def test_a_branch_saves_on_its_prefix_only_what_reading_it_would_cost(load):
+    host, log = load(prices=ANTHROPIC_PRICES), "worker handled a request\n" * 3000
+    history = [user(prose(1, 9000)), *exchange("a", log), {"role": "assistant", "content": "Ok."}]
+    host.session("parent").prepare(history[:-1])
+    branch = host.session("branch", parent="parent", fork=True)
+    branch.prepare([*history, user()])
+    branch.record_usage(Usage(cache_read=branch.projection()["contextTokens"] - 9, cache_write=9))
+    figures = branch.projection()
+    assert figures["netMoney"] == pytest.approx(figures["netTokens"] * 0.1 / 1e6, rel=0.02)

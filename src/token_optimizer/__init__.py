@@ -8,12 +8,12 @@ from token_optimizer.errors import (
     TokenOptimizerError,
 )
 from token_optimizer.hookspecs import hookimpl
-from token_optimizer.host.host import Host
-from token_optimizer.host.mounting import mount
-from token_optimizer.host.session import Session
-from token_optimizer.prefix_audit import audit_prefix, prefix_fingerprint
+from token_optimizer.loader.mounting import mount
+from token_optimizer.providers.prefix_audit import audit_prefix, prefix_fingerprint
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
+from token_optimizer.values import Summary, SummaryRequest, Usage
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Summary, SummaryRequest, Usage
 from token_optimizer.values.results import Decision, ToolResult
 
 __all__ = [

@@ -15,6 +15,14 @@ class ArchiveError(TokenOptimizerError):
     """Archived text cannot be stored or handed out."""
 
 
+class InvalidId(ArchiveError):
+    """The id is malformed, or too short to name one artifact."""
+
+
+class Unavailable(ArchiveError):
+    """No artifact with this id is within the caller's reach."""
+
+
 class LogError(TokenOptimizerError):
     """The session log cannot be read or written."""
 

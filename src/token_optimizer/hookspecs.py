@@ -11,7 +11,7 @@ import pluggy
 if TYPE_CHECKING:
     from token_optimizer.reducers.output import Reducer
     from token_optimizer.values.agent import Agent
-    from token_optimizer.values.events import Event, Projection
+    from token_optimizer.values.log import Event, Projection
     from token_optimizer.values.messages import Tool
     from token_optimizer.values.plans import Limits, Plan, Step
     from token_optimizer.values.results import Artifact, Decision, Kept, Shortened, ToolResult
@@ -33,7 +33,7 @@ def session_tools(agent: Agent) -> Sequence[Tool]:
 
 
 @hookspec
-def session_event(agent: Agent, event: Event) -> None:
+def session_event(agent: Agent, event: Event[Any]) -> None:
     """An event was stored in the session's log."""
 
 

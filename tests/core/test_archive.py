@@ -7,7 +7,8 @@ import sys
 import pytest
 from support import exchange, prose, read_back, user
 
-from token_optimizer import ArchiveError, Host, ToolResult, spills
+from token_optimizer import ArchiveError, Host, ToolResult
+from token_optimizer.stores import archive
 from token_optimizer.values.messages import spill_id
 
 TEXT = prose(0, 20_000)
@@ -33,7 +34,7 @@ def test_layout(host, root):
     host.session("père")
     folder = root / "sessions" / hashlib.sha256(b"child").hexdigest()
     assert (folder / "lineage.json").read_bytes() == '{"parentSessionId":"père"}'.encode()
-    assert (spills.folder(root, "père") / "lineage.json").read_text() == '{"parentSessionId":null}'
+    assert (archive.folder(root, "père") / "lineage.json").read_text() == '{"parentSessionId":null}'
     assert [path.name for path in (folder / "artifacts").iterdir()] == [f"{SPILL[7:]}.txt"]
     assert (folder / "artifacts" / f"{SPILL[7:]}.txt").read_bytes() == TEXT.encode()
 
@@ -94,20 +95,20 @@ def test_a_session_cannot_change_its_parent(host):
 
 def test_lineage_has_a_limit_and_distinct_errors(root):
     def find(session):
-        return spills.find(spills.lineage(root, session, None), SPILL)
+        return archive.find(archive.lineage(root, session, None), SPILL)
 
-    spills.save(root, "0", None, [TEXT])
+    archive.save(root, "0", None, [TEXT])
     for number in range(1, 65):
-        spills.write_lineage(root, str(number), str(number - 1))
+        archive.write_lineage(root, str(number), str(number - 1))
     assert find("63").exists()
-    with pytest.raises(spills.Unavailable):
+    with pytest.raises(archive.Unavailable):
         find("64")
-    spills.write_lineage(root, "a", "b")
-    spills.write_lineage(root, "b", "a")
+    archive.write_lineage(root, "a", "b")
+    archive.write_lineage(root, "b", "a")
     with pytest.raises(ArchiveError, match="cycle"):
         find("a")
     for damage in ("{}", '{"parentSessionId":""}', '{"parentSessionId":3}', "[", "[]"):
-        (spills.folder(root, "b") / "lineage.json").write_text(damage)
+        (archive.folder(root, "b") / "lineage.json").write_text(damage)
         with pytest.raises(ArchiveError, match="corrupt"):
             find("a")
 
@@ -134,9 +135,9 @@ def test_an_ambiguous_prefix_asks_for_more(host, root):
 
 def test_processes_may_save_one_id_at_once(root):
     script = (
-        "import sys; from pathlib import Path; from token_optimizer import spills\n"
+        "import sys; from pathlib import Path; from token_optimizer.stores import archive\n"
         "print(flush=True); sys.stdin.read()\n"
-        "for n in range(20): spills.save(Path(sys.argv[1]), 's', None, [str(n) * 99999])"
+        "for n in range(20): archive.save(Path(sys.argv[1]), 's', None, [str(n) * 99999])"
     )
     command = [sys.executable, "-c", script, str(root)]
     savers = [subprocess.Popen(command, stdin=-1, stdout=-1) for _ in range(4)]
@@ -145,7 +146,7 @@ def test_processes_may_save_one_id_at_once(root):
     for saver in savers:
         saver.stdin.close()
     assert [saver.wait() for saver in savers] == [0] * 4
-    stored = {spills.read(path).text for path in next(root.rglob("artifacts")).iterdir()}
+    stored = {archive.read(path).text for path in next(root.rglob("artifacts")).iterdir()}
     assert stored == {str(n) * 99999 for n in range(20)}
 
 

@@ -68,7 +68,7 @@ def test_a_summary_replaces_the_old_range_at_the_threshold(start):
     for result in (message["content"] for message in asked if message["role"] == "tool"):
         assert result in transcript and spill_id(result) in transcript
         assert read_back(session, spill_id(result)) == result
-    kinds = [event.kind for event in session._state.journal._log.events("s")]
+    kinds = [event.kind for event in session._conversation.log._store.events("s")]
     assert [kind for kind in kinds if "compaction" in kind or "cut" in kind] == [
         "compaction/start",
         "compaction/summary",
@@ -202,7 +202,8 @@ def test_with_no_summariser_results_go_before_words(start):
     assert [m for m in request if m["role"] != "tool"] == [
         m for m in history if m["role"] != "tool"
     ]
-    assert request[3]["content"] == f"[Archived as {spill_id(prose(0, 4000))[:19]}]"
+    stub = rf"\[Archived: result {spill_id(prose(0, 4000))[:19]} \(\d+ tokens\)\]"
+    assert re.fullmatch(stub, request[3]["content"])
 
 
 def test_a_newest_result_that_is_too_big_is_clipped_and_the_rest_stays(start):

@@ -13,8 +13,8 @@ import pytest
 from support import ROOT, exchange, prose, read_back, user
 
 from token_optimizer import Decision, ToolResult, hookimpl
-from token_optimizer.host import log
 from token_optimizer.plugins import result_policy
+from token_optimizer.stores import sqlite
 from token_optimizer.values.messages import spill_id
 from token_optimizer.values.plans import Edit, Plan
 
@@ -78,8 +78,8 @@ def test_a_log_that_cannot_be_read_is_left_as_it_is(load, caplog, damage):
 
 
 def test_what_went_out_whole_under_a_locked_log_stays_whole(load, caplog, monkeypatch):
-    monkeypatch.setattr(log, "BUSY_SECONDS", 0.01)
-    monkeypatch.setattr(log, "REST_SECONDS", 0)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite, "REST_SECONDS", 0)
     host = load(profile="classic")
     session = host.session("s")
     first = session.prepare(history_of(1))

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 from support import exchange, prose, read_back, user
 
-from token_optimizer import spills
 from token_optimizer.cli import main
+from token_optimizer.stores import archive
 from token_optimizer.values.messages import spill_id
 
 
@@ -61,7 +61,7 @@ def test_all_takes_other_hosts_archives_and_a_corrupt_log_but_nothing_else(use, 
     with load(profile="classic") as host:
         host.session("ours").prepare(history("ours"))
     root = home / "token-optimizer-spill"
-    spills.save(root, "typescript", None, ["SECRET-OF-theirs"])
+    archive.save(root, "typescript", None, ["SECRET-OF-theirs"])
     (bystander := root / "sessions" / "notes").mkdir()
     host.log.path.write_bytes(b"SECRET-OF-log" * 500)
     purge("--all")
@@ -87,7 +87,7 @@ def test_by_age(use, home, monkeypatch, by_setting):
 
 
 def test_retention_leaves_sessions_that_its_log_does_not_know(use, home, monkeypatch):
-    spills.save(home / "token-optimizer-spill", "another home's", None, ["SECRET-OF-theirs"])
+    archive.save(home / "token-optimizer-spill", "another home's", None, ["SECRET-OF-theirs"])
     later = time.time() + 40 * 86_400
     monkeypatch.setattr(time, "time", lambda: later)
     use("new", {"retentionDays": 30})

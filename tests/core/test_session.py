@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import assert_paired, exchange, prose, read_back, user
 
 from token_optimizer import Host, ToolResult, hookimpl
-from token_optimizer.host.conversation import Conversation
-from token_optimizer.host.history import History
+from token_optimizer.sessions.conversation import Conversation
+from token_optimizer.sessions.history import History
 from token_optimizer.values.messages import spill_id
 
 BIG = prose(1, 20_000)
@@ -90,7 +90,7 @@ def test_a_step_reads_only_what_is_new(load, monkeypatch):
     session.prepare([*history, user("A reminder that the caller does not keep.")])
     read, seen = History._read, []
     monkeypatch.setattr(History, "_read", lambda *args: seen.append(args[2]) or read(*args))
-    monkeypatch.setattr(Conversation, "restart", lambda self: seen.append("replayed"))
+    monkeypatch.setattr(Conversation, "_restart", lambda self: seen.append("replayed"))
     longer = json.loads(json.dumps(history)) + exchange("new", "ok")
     assert session.prepare(longer) == longer
     assert set(seen) == {101, 102}

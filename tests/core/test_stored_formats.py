@@ -21,8 +21,10 @@ def test_a_stored_session_gives_the_same_request_and_all_its_originals(load, hom
     for name, content in saved["files"].items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_bytes(content.encode("latin-1"))
-    session = load(compaction=False).session("kept")
+    session = load(compaction=False).session("kept", format=saved.get("format", "chat"))
     assert session.projection()["requests"] == saved["requests"]
+    for key, value in saved.get("figures", {}).items():
+        assert session.projection()[key] == pytest.approx(value), key
     assert session.prepare(saved["history"]) == saved["request"] != saved["history"]
     for spill in re.findall(r"sha256:\w+", json.dumps(saved["request"])):
         assert spill_id(read_back(session, spill)).startswith(spill)

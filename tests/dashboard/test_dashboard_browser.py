@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from support import ROOT, exchange, prose, user
 
 from token_optimizer.cli import main
-from token_optimizer.reports import short_count
+from token_optimizer.measure.report import short_count
 
 MARKUP = "</pre></title><script>alert(1)</script><img src=x onerror=alert(2)>\"'&amp;"
 SOON = {"timeout": 15_000}

@@ -181,19 +181,20 @@ def test_old_exchanges_are_aged_and_stay_so_after_a_restart(rig):
     config = {"prices": {"input": 1, "cacheRead": 1, "cacheWrite": 1, "output": 1}}
     body = f"{prose(1, 4000)}\nneedle-written\n{prose(2, 4000)}"
     write = Call("write", {"file_path": "notes.txt", "content": body})
-    script = [*reads(rig, 1, 10_000), write, *reads(rig, 15, 200, start=1), DONE]
+    script = [*reads(rig, 1, 10_000), write, *reads(rig, 100, 200, start=1), DONE]
     with rig.sdk(**config) as harness:
         events, requests = rig.turn(harness.start_session("aged"), script)
         last = requests[-1]
-        assert "needle-0" not in last.tool_results[0] and len(last.tool_results) == 16
+        assert not any("needle-0" in text for text in last.tool_results)
         blocks = (block for message in last.body["messages"] for block in message["content"])
-        (note,) = (block["text"] for block in blocks if "notes.txt" in block.get("text", ""))
-        assert len(note) < len(body) / 2
+        lines = [line for block in blocks for line in block.get("text", "").split("\n")]
+        first_read = next(line for line in lines if line.startswith("- read"))
+        (note,) = (line for line in lines if line.startswith("- write `notes.txt`"))
         assert data_of(events, FIGURES)[-1]["netTokens"] > 0
 
     with rig.sdk(**config) as harness:
-        read = retrieve("needle-0", lambda request: request.tool_results[0])
-        written = retrieve("needle-written", lambda _: note.rpartition("→")[0])
+        read = retrieve("needle-0", lambda _: first_read)
+        written = retrieve("needle-written", lambda _: note.partition("arguments")[2])
         _, requests = rig.turn(harness.resume_session("aged"), [read, written, DONE])
         assert_extends([last, requests[0]])
         assert "needle-0" in requests[-1].tool_results[-2]

@@ -23,7 +23,7 @@ from token_optimizer.adapters import pydantic_ai as for_pydantic_ai
 from token_optimizer.adapters.openai_agents import optimize
 
 SYSTEM = "You mend lamps."
-MODELS = {"chat": "gpt-5.4", "responses": "gpt-5.4", "anthropic": "claude-sonnet-5"}
+MODELS = {"chat": "gpt-5.4", "responses": "gpt-5.4", "anthropic": "claude-sonnet-5-5"}
 MAX_TOKENS = 1000
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 

@@ -50,7 +50,7 @@ def breaks(requests):
 
 def billed(host):
     [record] = host.log.records()
-    return [event.data for event in host.log.events(record.id, kind="usage")]
+    return [event.data["usage"] for event in host.log.events(record.id, kind="usage")]
 
 
 @every_mode
@@ -106,13 +106,18 @@ def test_the_agents_own_model_writes_the_summary(name, mode, model, load):
 
 
 @every_host
-def test_old_results_age_and_signed_reasoning_waits_for_the_user(name, model, load):
+def test_old_results_age_and_bound_reasoning_waits_for_the_user(name, model, load):
     driver = agent(name, load(prices={"input": 1, "cacheRead": 1, "cacheWrite": 1, "output": 1}))
     pairs = [Reply(calls=a.calls + b.calls) for a, b in zip(*[iter(reads(12))] * 2, strict=True)]
     edit = {"command": "cat > lamp.md <<EOF\n" + bash("cat draft") + "\nEOF"}
-    model.script = [Reply(calls=[("bash", edit)]), *pairs, *[run("cat x")] * 11, "Mended."]
+    model.script = [
+        Reply(calls=[("bash", edit)]),
+        *pairs,
+        *[Reply(calls=run("cat x").calls * 3)] * 30,
+        "Mended.",
+    ]
     _, history = driver.say(None, "Mend the lamp.", "sync")
-    assert (breaks(model.requests) > 0) == name.endswith("chat")
+    assert (breaks(model.requests) > 0) != name.endswith("anthropic")
 
     original = bash("cat chapter0.md")
     model.script = [retrieve(spill_id(original)[:19]), "Yes."]

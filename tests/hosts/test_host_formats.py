@@ -2,6 +2,7 @@
 
 import copy
 import json
+from dataclasses import replace
 
 import pytest
 from anthropic.types import Message
@@ -13,8 +14,9 @@ from openai.types.responses import Response
 from support import prose, user
 
 from token_optimizer import Usage, adapters
-from token_optimizer.formats import anthropic, chat, responses
-from token_optimizer.formats.usage import read_usage
+from token_optimizer.providers import anthropic, chat, responses
+from token_optimizer.providers.usage import read_usage
+from token_optimizer.values import Node
 
 FREE_REWRITES = {"input": 1, "cacheRead": 1, "cacheWrite": 1, "output": 1}
 MARKER = {"type": "ephemeral", "ttl": "1h"}
@@ -236,13 +238,17 @@ def test_the_items_of_a_server_side_compaction_outlive_a_cut(load):
     assert len(sent) < len(history) and compaction in sent
 
 
-def test_deepseek_keeps_its_thinking_after_a_cut(load):
+def test_only_bound_thinking_goes_after_a_cut(load):
     history = [user()]
     for n in range(4):
         thinking = {"type": "thinking", "thinking": prose(n, 3000), "signature": "1"}
         history += [assistant(thinking, tool_use(f"a{n}")), user([result(f"a{n}", "ok")])]
     host = load()
-    for model, kinds in [("deepseek-v4-pro", "thinking tool_use"), ("claude-opus-5", "tool_use")]:
+    for model, kinds in [
+        ("deepseek-v4-pro", "thinking tool_use"),
+        ("claude-opus-5", "thinking tool_use"),
+        ("claude-opus-5-6", "tool_use"),
+    ]:
         sent = host.session(model, model=model, format="anthropic").compact(history)
         assert [block["type"] for block in sent[1]["content"]] == kinds.split()
 
@@ -259,9 +265,11 @@ def test_anthropic_nodes_ignore_how_a_message_is_stored():
 
     assert (nodes[0].text, nodes[0].signed, len(nodes[0].media)) == ("Hi.", True, 2)
     for same in (message, message.model_dump(), assistant(*message.content), marked):
-        assert anthropic.read(same) == nodes
+        assert [replace(node, breakpoints=()) for node in anthropic.read(same)] == nodes
     block = {"type": "text", "text": "Hi.", "cache_control": MARKER}
-    assert anthropic.read(user([block])) == anthropic.read(user("Hi."))
+    assert anthropic.read(user([block])) == [
+        Node("user", "Hi.", breakpoints=(3600 if MARKER.get("ttl") == "1h" else 300,))
+    ]
     assert read_usage(message.usage) == Usage(40, wire.CACHED, wire.WRITTEN, wire.OUTPUT)
 
 

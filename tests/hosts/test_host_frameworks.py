@@ -22,6 +22,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 from pydantic_ai.capabilities import ModelFallback, ProcessHistory
 from pydantic_ai.models.fallback import FallbackModel
+from support import prose
 
 from token_optimizer import adapters
 from token_optimizer.adapters import langchain as for_langchain
@@ -105,7 +106,9 @@ def test_a_session_keeps_its_tools_when_the_profile_changes(name, profiles, mode
     after.say(None, "Hello.", "async")
 
     first, _, resumed, new = model.requests
-    assert without(resumed.body["tools"], "cache_control") == first.body["tools"]
+    assert without(resumed.body["tools"], "cache_control") == without(
+        first.body["tools"], "cache_control"
+    )
     assert ("ref names nothing" if selectors else "unavailable") in resumed.results[-1]
     assert (len(first.tools), len(new.tools)) == ((3, 2) if selectors else (2, 3))
 
@@ -220,7 +223,7 @@ def test_langchain_with_cache_markers_a_thinking_budget_and_redaction(blocks, mo
 
     thinking = {"type": "enabled", "budget_tokens": 1024}
     chat = ChatAnthropic(model="claude-haiku-4-5", thinking=thinking, output_version=blocks)
-    host = load(ageing=False, maxTokens=700)
+    host = load(ageing=False, maxTokens=700, models={"*": {"reasoning": "bound"}})
     optimizer = for_langchain.TokenOptimizer(host, context_window=6000)
     middleware = [redact, AnthropicPromptCachingMiddleware(), optimizer]
     model.script = [*READS, "Mended."]
@@ -231,3 +234,38 @@ def test_langchain_with_cache_markers_a_thinking_budget_and_redaction(blocks, mo
     assert all("cache_control" in str(seen.body) for seen in model.requests + model.summaries)
     archived = [path.read_text() for path in host.home.rglob("artifacts/*.txt")]
     assert archived and not any("copper" in text for text in archived)
+
+
+@pytest.mark.parametrize("name", ["langchain-anthropic", "pydantic-anthropic"])
+def test_claudes_caching_is_turned_on(name, model, load):
+    model.script = ["Mended."]
+    drivers.DRIVERS[name]("anthropic", load(), None, bash).say(None, "Mend it.", "sync")
+    assert model.requests[0].body["cache_control"]["type"] == "ephemeral"
+
+
+def test_the_users_own_cache_settings_stand(model, load):
+    model.script = ["Mended.", "Mended."]
+    optimizer = for_pydantic_ai.TokenOptimizer(load())
+    off = {"cache": False}
+    pydantic_ai.Agent(
+        "anthropic:claude-sonnet-5", capabilities=[optimizer], model_settings=off
+    ).run_sync("Go.")
+    hour = {"type": "ephemeral", "ttl": "1h"}
+    chat = ChatAnthropic(model="claude-sonnet-5", model_kwargs={"cache_control": hour})
+    create_agent(chat, middleware=[for_langchain.TokenOptimizer(load())]).invoke(
+        {"messages": ["Go."]}
+    )
+    assert "cache_control" not in str(model.requests[0].body)
+    assert model.requests[1].body["cache_control"] == hour
+
+
+def test_langchain_takes_a_later_system_message_after_a_cut(model, load):
+    history = [("user", "Mend it."), ("system", "Be careful.")]
+    for number in range(8):
+        history += [("assistant", prose(number, 4000)), ("user", "Go on.")]
+    model.script = ["Mended."]
+    optimizer = for_langchain.TokenOptimizer(load(retainTokens=1), context_window=6000)
+    chat = ChatAnthropic(model="claude-opus-5")
+    create_agent(chat, system_prompt="Mend.", middleware=[optimizer]).invoke({"messages": history})
+    sent = model.requests[-1].body["messages"]
+    assert len(sent) < 6 and "Be careful." in str(sent)

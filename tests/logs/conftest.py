@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from token_optimizer.formats.logs import read_log
+from token_optimizer.replay.logs import read_log
 
 
 @pytest.fixture

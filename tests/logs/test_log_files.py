@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from logs.samples import CHAT, CLAUDE_CODE, DSH, FORMATS
 
-from token_optimizer.formats import logs
-from token_optimizer.formats.logs import NotALog, UnreadableLog, find_logs, read_log, records
+from token_optimizer.replay import logs
+from token_optimizer.replay.logs import NotALog, UnreadableLog, find_logs, read_log, records
 
 LINES = [json.dumps(record, ensure_ascii=False).encode() + b"\n" for record in DSH]
 PLAIN = b"".join(LINES)

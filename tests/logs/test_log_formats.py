@@ -23,7 +23,8 @@ from logs.samples import (
     use,
 )
 
-from token_optimizer.formats.logs import Reply, find_logs, read_log
+from token_optimizer import Usage
+from token_optimizer.replay.logs import Reply, find_logs, read_log
 
 DATA = Path(__file__).parents[2].parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.exists(), reason="../shared/data is absent")
@@ -38,7 +39,7 @@ def unsigned(recording):
 
 
 def prompts(recording):
-    return [reply.prompt_tokens for reply in recording.replies.values()]
+    return [reply.usage and reply.usage.prompt for reply in recording.replies.values()]
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -56,7 +57,7 @@ def test_every_format_tells_the_same_conversation(read, name):
 def test_route_usage_and_time(read, records, provider, time):
     (recording,) = read(records)
     assert (recording.model, recording.provider) == ("m", provider)
-    assert recording.replies[1] == Reply(100, time)
+    assert (prompts(recording)[0], recording.replies[1].time) == (100, time)
 
 
 def test_an_anthropic_request_keeps_system_tools_errors_images_and_thinking(read):
@@ -131,7 +132,7 @@ def test_mini_swe_agents_commands_become_calls(read, fenced):
     (recording,) = read([{**MINI, "messages": [CHAT[0], reply, output, reply, refusal]}])
     assert [m["role"] for m in recording.messages[1:]] == ["assistant", "tool", "assistant", "user"]
     assert recording.messages[1]["tool_calls"][0]["function"] == CALL["function"]
-    assert (recording.model, recording.replies[1]) == ("m", Reply(7, 60))
+    assert (recording.model, recording.replies[1]) == ("m", Reply(Usage(7), 60))
 
 
 def test_claude_code_parallel_calls_fork_the_tree(read):
@@ -227,10 +228,10 @@ def test_codex_rollback_removes_the_turn(read):
 )
 def test_codex_compaction_starts_a_recording(read, payload):
     before, after = read(
-        [*CODEX, codex("compacted", **payload), item("assistant", "ok"), usage(30)]
+        [*CODEX, codex("compacted", **payload), item("assistant", "ok"), usage(70)]
     )
     assert unsigned(before) == CHAT
-    assert (contents(after), prompts(after)) == (["list 文件", "summary", "ok"], [30])
+    assert (contents(after), prompts(after)) == (["list 文件", "summary", "ok"], [70])
     assert (after.model, after.context_window) == ("m", 9000)
 
 
@@ -238,7 +239,7 @@ def test_dsh_keeps_the_original_of_a_pruned_result(read):
     pruned = event(5, "tool/result", {"role": "tool", "toolCallId": "c1", "content": "…"}, (3, 3))
     (recording,) = read([*DSH, pruned, event(6, "assistant/message", CHAT[3])])
     assert recording.messages[2] == CHAT[2]
-    assert prompts(recording) == [100, 100, None]
+    assert prompts(recording) == [100, 100, 100]
 
 
 def test_dsh_forks_do_not_replay_their_parents_requests(read):

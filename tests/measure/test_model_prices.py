@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
-from token_optimizer.measure.prices import Prices, context_window, prices_for
+from token_optimizer.measure.prices import Prices, Usage, context_window, prices_for
 
-SONNET = Prices(3, 0.3, 3.75, 15, known=True, cache_seconds=3600)
+SONNET = Prices(3, 0.3, 3.75, 15, 6, known=True)
 
 
 @pytest.mark.parametrize("provider", [None, "deepseek", "deepseek-official"])
@@ -16,7 +18,7 @@ SONNET = Prices(3, 0.3, 3.75, 15, known=True, cache_seconds=3600)
     ],
 )
 def test_deepseek_has_its_off_peak_prices(provider, model, hit, miss, output):
-    assert prices_for(provider, model, None) == Prices(miss, hit, miss, output, True, None)
+    assert prices_for(provider, model, None) == Prices(miss, hit, miss, output, miss, True)
     assert context_window(provider, model) == 1_000_000
 
 
@@ -30,7 +32,7 @@ def test_deepseek_has_its_off_peak_prices(provider, model, hit, miss, output):
     ],
 )
 def test_frameworks_spellings_find_one_listing(provider, model):
-    assert prices_for(provider, model, None) == SONNET
+    assert replace(prices_for(provider, model, None), tiers=()) == SONNET
 
 
 def test_an_unlisted_seller_gets_the_makers_ratios_but_no_sums_of_money():
@@ -40,7 +42,7 @@ def test_an_unlisted_seller_gets_the_makers_ratios_but_no_sums_of_money():
 
 @pytest.mark.parametrize("model", [None, "", "unheard-of", "a/b:c", "\ud800"])
 def test_an_unknown_model_gets_cautious_ratios(model):
-    assert prices_for(None, model, None) == Prices(1, 0.02, 1.25, 6, False, None)
+    assert prices_for(None, model, None) == Prices(1, 0.02, 1.25, 6, 2.5, False)
     assert context_window(None, model) is None
 
 
@@ -58,3 +60,10 @@ def test_an_unknown_model_gets_cautious_ratios(model):
 def test_the_users_prices_come_first(model, override, expected):
     p = prices_for(None, model, override)
     assert (p.input, p.cache_read, p.cache_write, p.output, p.known) == expected
+
+
+def test_a_long_prompt_is_billed_at_its_tier_and_an_hour_at_its_price():
+    prices = prices_for("anthropic", "claude-sonnet-4-5")
+    assert prices.cost(Usage(190_000, output=1000)) == pytest.approx(0.19 * 3 + 0.015)
+    assert prices.cost(Usage(300_000, output=1000)) == pytest.approx(0.3 * 6 + 0.0225)
+    assert SONNET.cost(Usage(cache_write=1000, long_cache_write=1000)) == pytest.approx(0.00975)

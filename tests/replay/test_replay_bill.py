@@ -11,13 +11,19 @@ from hypothesis import strategies as st
 from support import SHARED, assert_paired, exchange, prose, user
 
 from token_optimizer.measure.estimate import estimate
+from token_optimizer.providers import chat
 from token_optimizer.replay.retrievals import Reader, quotes
+from token_optimizer.values import Surface
 
 NO_TOOL = [{"id": "retrieval", "disabled": True}]
 
 
 def says(text, **fields):
     return {"role": "assistant", "content": text, **fields}
+
+
+def surface(messages):
+    return Surface(node for message in messages for node in chat.read(message))
 
 
 def size(text):
@@ -92,13 +98,13 @@ def test_a_long_pause_expires_the_cache_on_both_sides(replay, save):
         return replay(save(messages, model="claude-sonnet-4-5"), rows=NO_TOOL)["totals"]
 
     warm, cold = after(60), after(7200)
-    rewrite = size(prose(1, 4000)) * (1.25 - 0.1) / 1e6
+    rewrite = (4 + round(1.12 * estimate(prose(1, 4000)))) * (1.25 - 0.1) / 1e6
     assert cold["baseline_bill"] == pytest.approx(warm["baseline_bill"] + rewrite)
     assert (cold["bill_ratio"], cold["cache_breaks"]) == (1, 0)
 
 
 def test_signed_reasoning_holds_ageing_back_as_it_does_live(replay, save):
-    steps = [m for n in range(120) for m in exchange(f"c{n}", prose(n, 1100))]
+    steps = [m for n in range(120) for m in exchange(f"c{n}", prose(n, 9000))]
     free = replay(save([user(), *steps]))
     for reply in steps[::2]:
         reply["content"] = [{"type": "thinking", "thinking": "", "signature": "x"}]
@@ -128,11 +134,11 @@ def test_only_a_quote_of_hidden_text_retrieves(reply, elsewhere, retrieves):
     reader = Reader()
     reader.remember(result)
     request = [user(elsewhere), call, {**result, "content": "[cut]"}]
-    assert reader.retrieval_before(says(reply), [user(), call, result]) == []
-    retrieval = reader.retrieval_before(says(reply), request)
+    assert reader.retrieval_before(says(reply), surface([user(), call, result])) == []
+    retrieval = reader.retrieval_before(says(reply), surface(request))
     assert len(retrieval) == 2 * retrieves
     assert_paired(request + retrieval)
-    assert reader.retrieval_before(says(reply), request + retrieval) == []
+    assert reader.retrieval_before(says(reply), surface(request + retrieval)) == []
 
 
 def test_removed_arguments_can_be_retrieved_too():
@@ -142,7 +148,10 @@ def test_removed_arguments_can_be_retrieved_too():
     reader = Reader()
     reader.remember(call)
     [reply, _] = exchange("c2", "", "edit", old='say("all systems are go")')
-    assert 'say("all systems are go")' in reader.retrieval_before(reply, [user()])[1]["content"]
+    assert (
+        'say("all systems are go")'
+        in reader.retrieval_before(reply, surface([user()]))[1]["content"]
+    )
 
 
 @settings(max_examples=15)

@@ -301,6 +301,8 @@ def test_adaptive_does_not_trust_another_models_usage(host_for, audit):
     session.record_usage(warm(30_000))
     assert host.session("s", model="other").prepare(history) == history
     assert audit(reason="adaptive-cost-rejected")[-1]["cause"] == "route-changed"
+    assert session.prepare(history) == history
+    session.record_usage(warm(30_000))
     assert cleared(session.prepare(history))
 
 

@@ -20,7 +20,7 @@ from selector.building import (
 from support import user
 
 from token_optimizer import Usage
-from token_optimizer.prefix_audit import audit_prefix, prefix_fingerprint
+from token_optimizer.providers.prefix_audit import audit_prefix, prefix_fingerprint
 
 TOOL = "context_compression_retrieve"
 SEPARATOR = "\n--- original tool result ---\n"

@@ -22,7 +22,7 @@ TABLE = {
 
 def policy_of(session):
     agent = session.agent
-    limits = session._state.context.hook.agent_limits(agent=agent)
+    limits = session._conversation.context.hook.agent_limits(agent=agent)
     return resolve(agent.settings, agent.context_window, limits and limits.threshold)
 
 

@@ -9,7 +9,7 @@ from support import ANTHROPIC_PRICES, user
 
 from token_optimizer import Usage
 from token_optimizer.cli import main
-from token_optimizer.reports import short_count, short_money
+from token_optimizer.measure.report import short_count, short_money
 
 
 def stats(*arguments, code=0):

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from token_optimizer.errors import LogError
-from token_optimizer.formats import Format
-from token_optimizer.host.composition import find_home
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session
+from token_optimizer.loader.composition import find_home
+from token_optimizer.providers.format import Format
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
 from token_optimizer.settings.keys import PROFILES
+from token_optimizer.values import Summary, SummaryRequest, Tool, Usage
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Summary, SummaryRequest, Tool, Usage
 
 T = TypeVar("T")
 
@@ -39,34 +39,45 @@ def is_overflow(error: BaseException) -> bool:
 
 def send(
     session: Session,
-    ask: Callable[[list[Any]], T],
-    messages: Sequence[Any],
+    ask: Callable[[Any], T],
+    messages: Mapping[str, Any] | Sequence[Any],
     tools: Any = None,
     system: Any = None,
 ) -> T:
-    """`ask` the model with the prepared messages, and with fewer if it finds them too long."""
-    request: list[Any] | None = session.prepare(messages, tools, system)
+    """`ask` the model with the prepared request, and with a smaller one if it finds that too long.
+
+    In place of `messages`, `tools` and `system`, it takes a whole request body.
+    """
+    sent: Any
+    if isinstance(messages, Mapping):
+        sent = session.prepare_request(messages)
+    else:
+        sent = session.prepare(messages, tools, system)
     while True:
         try:
-            return ask(request or [])
+            return ask(sent)
         except Exception as error:
-            if not (is_overflow(error) and (request := session.recover_overflow(messages))):
+            if not (is_overflow(error) and (sent := session.recover_overflow(messages))):
                 raise
 
 
 async def asend(
     session: Session,
-    ask: Callable[[list[Any]], Awaitable[T]],
-    messages: Sequence[Any],
+    ask: Callable[[Any], Awaitable[T]],
+    messages: Mapping[str, Any] | Sequence[Any],
     tools: Any = None,
     system: Any = None,
 ) -> T:
-    request: list[Any] | None = await session.aprepare(messages, tools, system)
+    sent: Any
+    if isinstance(messages, Mapping):
+        sent = await session.aprepare_request(messages)
+    else:
+        sent = await session.aprepare(messages, tools, system)
     while True:
         try:
-            return await ask(request or [])
+            return await ask(sent)
         except Exception as error:
-            if not (is_overflow(error) and (request := await session.arecover_overflow(messages))):
+            if not (is_overflow(error) and (sent := await session.arecover_overflow(messages))):
                 raise
 
 

@@ -7,13 +7,21 @@ from dataclasses import replace
 from typing import Any, cast
 
 from token_optimizer import adapters
-from token_optimizer.formats import anthropic, chat
-from token_optimizer.formats.blocks import as_text, blocks_of, read_content, write_content
-from token_optimizer.formats.usage import split_total
-from token_optimizer.host import threads
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session, Summarize
-from token_optimizer.values.messages import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
+from token_optimizer.measure.models import is_claude
+from token_optimizer.providers import anthropic, breakpoints, chat
+from token_optimizer.providers.blocks import (
+    as_text,
+    blocks_of,
+    read_content,
+    sealed_in,
+    write_content,
+)
+from token_optimizer.providers.usage import split_total
+from token_optimizer.sessions import threads
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session, Summarize
+from token_optimizer.values import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
+from token_optimizer.values.messages import WORDS
 
 with adapters.needs_extra("langchain"):
     from langchain.agents import structured_output as output
@@ -41,6 +49,8 @@ _QUIET: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "token-optimizer s
 _LIMIT_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded", "incomplete")
+_MARKED_MESSAGES = 20
+"""How far back Claude looks for a cached prefix, and so how far we look for the user's markers."""
 _CACHE_WRITES = ("cache_creation", "ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens")
 _REASONING = (*anthropic.THINKING, "reasoning", "reasoning_content")
 _CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
@@ -67,7 +77,7 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
             return _summary(RunnableLambda(run).invoke(None, _QUIET))
 
         session = self._session(request, summarize)
-        request = self._with_tools_of(session, request)
+        request = _with_caching(session, self._with_tools_of(session, request))
         response = adapters.send(session, ask, request.messages, *self._preamble(request))
         session.record_usage(_usage(response))
         return _stamped(response, session)
@@ -85,7 +95,7 @@ class TokenOptimizer(AgentMiddleware[Any, Any]):
             return _summary(await RunnableLambda(run).ainvoke(None, _QUIET))
 
         session = await threads.run(self._session, request, summarize)
-        request = self._with_tools_of(session, request)
+        request = _with_caching(session, self._with_tools_of(session, request))
         response = await adapters.asend(session, ask, request.messages, *self._preamble(request))
         await session.arecord_usage(_usage(response))
         return _stamped(response, session)
@@ -141,6 +151,20 @@ def _session_id(messages: Sequence[BaseMessage]) -> str:
     stamps = (str(message.response_metadata.get(STAMP, "")) for message in reversed(messages))
     own = (stamp for stamp in stamps if stamp and stamp.startswith(prefix))
     return next(own, None) or prefix + adapters.new_id()
+
+
+def _with_caching(session: Session, request: ModelRequest) -> ModelRequest:
+    """Claude caches nothing unless it is asked to. A `cache_control` of None turns that off."""
+    model, settings = request.model, request.model_settings
+    is_anthropic = any(each.__name__ == "ChatAnthropic" for each in type(model).__mro__)
+    if not (is_anthropic and session.agent.traits.cache == "anthropic"):
+        return request
+    if "cache_control" in {**settings, **getattr(model, "model_kwargs", {})}:
+        return request
+    messages = [request.system_message, *request.messages[-_MARKED_MESSAGES:]]
+    if any(breakpoints.lifetimes(each.content) for each in messages if each):
+        return request
+    return request.override(model_settings=settings | breakpoints.marker(session.agent.traits, 0))
 
 
 def _stamped(response: ModelResponse, session: Session) -> ModelResponse:
@@ -200,7 +224,8 @@ def _usage(response: ModelResponse) -> Usage | None:
     details = cast(Mapping[str, int | None], usage.get("input_token_details") or {})
     read = sum(count or 0 for key, count in details.items() if key.endswith("cache_read"))
     written = sum(count or 0 for key, count in details.items() if key.endswith(_CACHE_WRITES))
-    return split_total(usage["input_tokens"], read, written, usage["output_tokens"])
+    long = details.get(_CACHE_WRITES[-1]) or 0
+    return split_total(usage["input_tokens"], read, written, usage["output_tokens"], long)
 
 
 class _Format:
@@ -223,6 +248,11 @@ class _Format:
     def write(self, message: BaseMessage, parts: Sequence[Node | None]) -> BaseMessage:
         if (node := parts[0]) and node.role == "tool":
             return message.model_copy(update={"content": write_content(message.content, node)})
+        if node and node.form == WORDS:  # DeepSeek refuses a reply that lacks its reasoning field.
+            kept = message.additional_kwargs.keys() & {"reasoning_content"}
+            return AIMessage(
+                node.text, name=message.name, additional_kwargs=dict.fromkeys(kept, "")
+            )
         extras = {k: v for k, v in message.additional_kwargs.items() if k != "thinking_blocks"}
         content = message.content
         if isinstance(content, list):
@@ -233,6 +263,17 @@ class _Format:
 
     def note(self, text: str) -> BaseMessage:
         return HumanMessage(text)
+
+    def arrange(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """For Claude, LangChain refuses a system message that stands between two of the user's."""
+        arranged: list[BaseMessage] = []
+        for message in messages:
+            at = len(arranged)
+            while at and isinstance(message, HumanMessage) and arranged[at - 1].type == "system":
+                at -= 1
+            is_between = at and not isinstance(arranged[at - 1], AIMessage)
+            arranged.insert(at if is_between else len(arranged), message)
+        return arranged
 
     def tool(self, tool: Tool) -> Tool:
         return tool
@@ -247,6 +288,8 @@ def _reply(message: AIMessage) -> Node:
     content = read_content([each for each in blocks if each.get("type") not in _REASONING + _CALLS])
     thoughts = (block.get("thinking") or block.get("reasoning") or "" for block in reasoning)
     nested = {each.get("call_id", each.get("id")) for each in blocks if anthropic.is_nested(each)}
+    thinking = [*(extras.get("thinking_blocks") or ())]
+    thinking += (block for block in reasoning if _is_claude_thinking(block, message))
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     return Node(
         "assistant",
@@ -257,11 +300,8 @@ def _reply(message: AIMessage) -> Node:
         ),
         media=content["media"],
         reasoning=str(extras.get("reasoning_content") or "".join(thoughts)),
-        signed=bool(extras.get("thinking_blocks"))
-        or any(
-            _is_claude_thinking(block, message) or str(block.get("id")).startswith("rs_")
-            for block in reasoning
-        ),
+        signed=bool(thinking) or any(str(each.get("id")).startswith("rs_") for each in reasoning),
+        sealed=sealed_in(each.get("extras") or each for each in thinking),
         joined=anthropic.continues(blocks),
     )
 
@@ -282,4 +322,4 @@ def _is_claude_thinking(block: str | Mapping[str, Any], message: BaseMessage) ->
     about = message.response_metadata
     if not (provider := about.get("model_provider")):
         return kind in anthropic.THINKING
-    return "anthropic" in provider or "claude" in str(about.get("model_name")).lower()
+    return "anthropic" in provider or is_claude(about.get("model_name"))

@@ -2,7 +2,7 @@
 
 The SDK's input filter can neither add a tool nor see an error, so the model is wrapped. Which model
 that is depends on the run's configuration, which no hook is shown. So the runner's own look-up is
-wrapped in turn, and changes nothing for an agent without our tools.
+wrapped in turn, once `optimize` is called, and changes nothing for an agent without our tools.
 """
 
 from __future__ import annotations
@@ -18,12 +18,12 @@ from typing import Any, TypeVar, cast
 
 from token_optimizer import adapters
 from token_optimizer.errors import LogError
-from token_optimizer.formats import responses
-from token_optimizer.formats.blocks import as_mapping
-from token_optimizer.formats.usage import read_usage
-from token_optimizer.host import threads
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session
+from token_optimizer.providers import responses
+from token_optimizer.providers.blocks import as_mapping
+from token_optimizer.providers.usage import read_usage
+from token_optimizer.sessions import threads
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
 from token_optimizer.values.messages import FRESH, Call, Node, Summary, SummaryRequest, Tool
 from token_optimizer.values.results import ToolResult
 
@@ -34,6 +34,7 @@ with adapters.needs_extra("openai-agents"):
         Handoff,
         ItemHelpers,
         ModelResponse,
+        ModelSettings,
         MultiProvider,
         RunConfig,
     )
@@ -68,6 +69,7 @@ def optimize(agent: A, host: Host | None = None, *, context_window: int | None =
     """Change `agent`, and those that it hands off to, in place, and return it."""
     if not isinstance(agent, Agent):
         raise TypeError(f"`optimize` takes an Agent, not {type(agent).__name__}")
+    run_loop.get_model = _get_model
     _install(agent, _Sessions(host, context_window))
     return agent
 
@@ -110,9 +112,6 @@ def _install(agent: Agent[Any], sessions: _Sessions) -> None:
 def _get_model(agent: Agent[Any], run_config: RunConfig) -> Model:
     model, sessions = _runners_model(agent, run_config), _sessions_of(agent)
     return _Optimized(model, sessions, run_config.model_provider) if sessions else model
-
-
-run_loop.get_model = _get_model
 
 
 class _Optimized(Model):
@@ -177,6 +176,16 @@ def _failure(event: Any) -> Exception | None:
     return Exception(event) if event.type in ("error", "response.error") else None
 
 
+def _with_caching(model: Model, settings: ModelSettings) -> ModelSettings:
+    """Claude caches nothing unless it is asked to. The SDK reaches it through LiteLLM."""
+    given = settings.extra_args or {}
+    is_litellm = any(each.__name__ == "LitellmModel" for each in type(model).__mro__)
+    if not is_litellm or any(key.startswith("cache_control") for key in given):
+        return settings
+    points = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+    return replace(settings, extra_args={**given, "cache_control_injection_points": points})
+
+
 class _Turn:
     """One request of the runner's, in the session that it belongs to."""
 
@@ -197,6 +206,8 @@ class _Turn:
         )
         theirs = (tool for tool in request["tools"] if not isinstance(tool, _Tool))
         request["tools"] = [*theirs, *(_Tool(tool, owner.sessions) for tool in self.session.tools)]
+        if self.session.agent.traits.cache == "anthropic":
+            request["model_settings"] = _with_caching(owner.wrapped, request["model_settings"])
 
     async def prepare(self) -> list[Any]:
         if self._held:

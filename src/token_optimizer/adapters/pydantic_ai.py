@@ -11,14 +11,16 @@ from functools import partial
 from typing import Any, cast
 
 from token_optimizer import adapters
-from token_optimizer.formats.anthropic import NO_REPLY
-from token_optimizer.formats.blocks import as_text
-from token_optimizer.formats.usage import split_total
-from token_optimizer.host import threads
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session
 from token_optimizer.measure.images import image_size
-from token_optimizer.values.messages import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
+from token_optimizer.measure.models import is_claude
+from token_optimizer.providers.anthropic import NO_REPLY
+from token_optimizer.providers.blocks import as_text
+from token_optimizer.providers.usage import split_total
+from token_optimizer.sessions import threads
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
+from token_optimizer.values import Call, Media, Node, Summary, SummaryRequest, Tool, Usage
+from token_optimizer.values.messages import WORDS
 
 with adapters.needs_extra("pydantic-ai"):
     from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext
@@ -97,7 +99,7 @@ class _Optimized(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ai.ModelResponse:
-        rest = model_settings, model_request_parameters
+        rest = self._with_caching(model_settings), model_request_parameters
         response = await self.wrapped.request(await self._prepare(messages, *rest), *rest)
         await self._session.arecord_usage(_usage(response.usage))
         return response
@@ -110,7 +112,7 @@ class _Optimized(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
-        rest = model_settings, model_request_parameters
+        rest = self._with_caching(model_settings), model_request_parameters
         request = await self._prepare(messages, *rest)
         async with self.wrapped.request_stream(request, *rest, run_context) as stream:
             yield stream
@@ -122,12 +124,19 @@ class _Optimized(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> RequestUsage:
-        rest = model_settings, model_request_parameters
+        rest = self._with_caching(model_settings), model_request_parameters
         return await self.wrapped.count_tokens(await self._prepare(messages, *rest), *rest)
 
     async def shrink(self) -> bool:
         """Cut the refused request. The next attempt replays the cut."""
         return bool(self._history and await self._session.arecover_overflow(self._history))
+
+    def _with_caching(self, settings: ModelSettings | None) -> ModelSettings | None:
+        """Claude caches nothing unless it is asked to. A cache setting of the user's stands."""
+        given = {**(self.settings or {}), **(settings or {})}
+        if not is_claude(self.model_name) or any("cache" in key for key in given):
+            return settings
+        return {**(settings or {}), "cache": True}
 
     async def _prepare(
         self,
@@ -185,6 +194,8 @@ class _Format:
     def write(self, message: ai.ModelMessage, parts: Sequence[Node | None]) -> ai.ModelMessage:
         if isinstance(message, ai.ModelResponse):
             said = [part for part in message.parts if not _is_claude_thinking(part, message)]
+            if parts[0] and parts[0].form == WORDS:
+                said = [ai.TextPart(parts[0].text)]
             return replace(message, parts=said or [ai.TextPart(NO_REPLY)])
         kept = [
             _with_text(part, node) if node.edited and node.role == "tool" else part
@@ -235,7 +246,9 @@ def _reply(message: ai.ModelResponse) -> Node:
     media = [Media("other", part.model_response_str()) for part in hosted]
     media += [_media(part.content) for part in parts if isinstance(part, ai.FilePart)]
     compactions = (part for part in parts if isinstance(part, ai.CompactionPart))
-    media += [Media("other", part.content or part.encrypted_content or "") for part in compactions]
+    media += [
+        Media("compaction", part.content or part.encrypted_content or "") for part in compactions
+    ]
     return Node(
         "assistant",
         "" if message.text == NO_REPLY else message.text or "",
@@ -249,6 +262,7 @@ def _reply(message: ai.ModelResponse) -> Node:
             _is_claude_thinking(part, message) or str(part.id).startswith("rs_")
             for part in thinking
         ),
+        sealed="".join(p.signature or "" for p in thinking if _is_claude_thinking(p, message)),
         joined=any(part.tool_call_id not in started for part in hosted),
     )
 
@@ -257,7 +271,7 @@ def _is_claude_thinking(part: ai.ModelResponsePart, message: ai.ModelResponse) -
     """Other providers want their signed reasoning back whatever has changed before it."""
     if not (isinstance(part, ai.ThinkingPart) and part.signature):
         return False
-    return part.provider_name == "anthropic" or "claude" in (message.model_name or "").lower()
+    return part.provider_name == "anthropic" or is_claude(message.model_name)
 
 
 def _media(file: Any) -> Media:
@@ -270,8 +284,6 @@ def _media(file: Any) -> Media:
 
 def _usage(usage: RequestUsage) -> Usage | None:
     cached = usage.cache_read_tokens, usage.cache_write_tokens
-    return (
-        split_total(usage.input_tokens, *cached, usage.output_tokens)
-        if usage.input_tokens
-        else None
-    )
+    long = usage.details.get("ephemeral_1h_input_tokens", 0)
+    billed = split_total(usage.input_tokens, *cached, usage.output_tokens, long)
+    return billed if usage.input_tokens else None

@@ -13,6 +13,7 @@ import click
 
 from token_optimizer import Host, ToolResult
 from token_optimizer.cli.options import json_option, patch_option, write_exactly
+from token_optimizer.values import events
 from token_optimizer.values.agent import NODE_TOKENS
 from token_optimizer.values.results import MAX_RESULT_CHARS
 
@@ -38,20 +39,20 @@ def compress(
         name = f"compress-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         session = host.session(name, model=model)
         shown = session.post_execute(ToolResult(text, "bash", {"command": command or ""}))
-        decided = session.agent.log.last("tool/result")
-    facts = decided.data if decided else {}
-    counter, reason = session.agent.counter, facts.get("reason") or "no policy"
-    before = facts["tokensBefore"] - NODE_TOKENS if facts else counter.count(text)
-    after = before if shown == text else counter.count(shown)
-    spill = facts["edit"]["spill"] if "edit" in facts else None
+        decided = session.agent.log.last(events.RESULT)
+    facts, agent = decided and decided.data, session.agent
+    reason = (facts and facts["reason"]) or "no policy"
+    before = facts["tokensBefore"] - NODE_TOKENS if facts else agent.count(text)
+    after = before if shown == text else agent.count(shown)
+    spill = facts["edit"]["spill"] if facts and "edit" in facts else None
     if as_json:
-        report = {"text": shown, "spillId": spill, "reason": reason}
+        report: dict[str, object] = {"text": shown, "spillId": spill, "reason": reason}
         report |= {"charsBefore": len(text), "charsAfter": len(shown)}
-        report |= {"tokensBefore": before, "tokensAfter": after, "exact": counter.exact}
+        report |= {"tokensBefore": before, "tokensAfter": after, "exact": agent.counter.exact}
         click.echo(json.dumps(report))
         return
     write_exactly(shown if shown == text else f"{shown}\n")
-    tokens = "tokens" if counter.exact else "tokens (estimated)"
+    tokens = "tokens" if agent.counter.exact else "tokens (estimated)"
     if shown == text:
         summary = f"Unchanged ({reason}): {before:,} {tokens}."
     else:

@@ -11,7 +11,7 @@ import click
 
 from token_optimizer import Host, settings
 from token_optimizer.cli.options import json_option, patch_option
-from token_optimizer.host.composition import Row
+from token_optimizer.loader.composition import Row
 from token_optimizer.settings.keys import KEYS
 
 

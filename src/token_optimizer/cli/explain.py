@@ -10,7 +10,7 @@ from token_optimizer.errors import ConfigError
 from token_optimizer.settings import selector
 from token_optimizer.settings.profiles import resolve
 from token_optimizer.values.agent import NODE_TOKENS
-from token_optimizer.values.events import Event
+from token_optimizer.values.log import Event
 
 Entry = dict[str, Any]
 
@@ -90,7 +90,7 @@ _FIGURES = {
 }
 
 
-def explain(events: Sequence[Event], settings: Mapping[str, Any]) -> dict[str, list[Entry]]:
+def explain(events: Sequence[Event[Any]], settings: Mapping[str, Any]) -> dict[str, list[Entry]]:
     """Each result's fate, each stage's latest verdict and the failures, from a session's events."""
     results: dict[str, Entry] = {}
     stages: dict[tuple[str, str], Entry] = {}
@@ -149,7 +149,8 @@ def _unrecorded(
     elif request and request["threshold"] is None:
         yield "summary", "off, as the window is unknown or no engine is mounted"
     elif request:
-        sizes = f"{request['threshold']:,} tokens, and the last prompt had {request['pressure']:,}"
+        last = request["forecast"]["tokens"]
+        sizes = f"{request['threshold']:,} tokens, and the last prompt had {last:,}"
         yield "summary", f"due at {sizes}"
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import click
 
-from token_optimizer import Host, spills
+from token_optimizer import Host
 from token_optimizer.cli.options import json_option, patch_option
-from token_optimizer.host.log import CorruptLog
-from token_optimizer.host.purging import DAY, Purge
+from token_optimizer.stores import archive
+from token_optimizer.stores.purge import DAY, Purge
+from token_optimizer.stores.sqlite import CorruptLog
 
 
 @click.command()
@@ -53,7 +54,7 @@ def purge(
             records, corrupt = [], True
         known = {record.id for record in records}
         for name in sessions:
-            if name not in known and not spills.folder(root, name).exists():
+            if name not in known and not archive.folder(root, name).exists():
                 raise click.ClickException(f"there is no session {name!r}; `stats` lists them")
         if sessions:
             plan = Purge.of_sessions(records, root, sessions)

@@ -17,17 +17,21 @@ from rich.progress import Progress
 
 from token_optimizer.cli.options import json_option, patch_option
 from token_optimizer.diagnostics import LOGGER
-from token_optimizer.formats.logs import Recording, UnreadableLog, find_logs, read_log
 from token_optimizer.replay import page, run, terminal
+from token_optimizer.replay.logs import (
+    Recording,
+    UnreadableLog,
+    find_logs,
+    installed_logs,
+    read_log,
+)
 from token_optimizer.replay.report import report
 from token_optimizer.replay.sandbox import Sandbox
 from token_optimizer.settings.keys import PROFILES
 
 
 @click.command()
-@click.argument(
-    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(True, path_type=Path)
-)
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(True, path_type=Path))
 @click.option(
     "--profile",
     type=click.Choice([*PROFILES, "all"], case_sensitive=False),
@@ -60,9 +64,11 @@ def replay(
 ) -> None:
     """Show what recorded sessions would have cost, against no policy.
 
-    PATH is an agent's log, or a folder of them. No model is called, and nothing is archived.
+    PATH is an agent's log, or a folder of them. With none, the logs of the installed agents are
+    read. No model is called, and nothing is archived.
     """
-    files = list({file.resolve(): file for path in paths for file in find_logs(path)}.values())
+    found = [file for path in paths for file in find_logs(path)] if paths else _installed()
+    files = list({file.resolve(): file for file in found}.values())
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
     if html and html.resolve() in map(Path.resolve, files):
@@ -89,6 +95,15 @@ def replay(
         terminal.show(figures, Console(highlight=False))
 
 
+def _installed() -> list[Path]:
+    found = installed_logs()
+    if not any(found.values()):
+        raise click.UsageError(f"found no logs of {', '.join(found)}; give a PATH")
+    counts = (f"{agent} ({len(files):,})" for agent, files in found.items() if files)
+    click.echo(f"Reading the logs of {', '.join(counts)}", err=True)
+    return [file for files in found.values() for file in files]
+
+
 def _replay_files(
     files: Sequence[Path],
     paths: Sequence[Path],
@@ -96,7 +111,7 @@ def _replay_files(
     sandboxes: Sequence[Sandbox],
 ) -> tuple[list[run.Replayed], list[str]]:
     """The sessions, and why each other file was skipped. Only one file is in memory at a time."""
-    sessions, skipped = [], []
+    sessions, skipped, seen = [], [], set[str]()
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         task = progress.add_task("Replaying", total=len(files))
@@ -109,9 +124,10 @@ def _replay_files(
                 skipped.append(str(error))
             else:
                 skipped += [] if recordings else [f"{file}: the model has not replied yet"]
+                recordings = [each.without_copies(seen) for each in recordings]
                 steps = len(sandboxes) * sum(len(each.replies) for each in recordings)
                 advance = partial(progress.advance, task, 1 / max(1, steps))
-                for each in recordings:
+                for each in (each for each in recordings if each.replies):
                     sessions.append(run.replay(assume(each), sandboxes, advance))
             progress.update(task, completed=done)
     return sessions, skipped
@@ -136,5 +152,12 @@ def _each_warning_once() -> Iterator[None]:
 def _assuming(model: str | None, window: int | None, recording: Recording) -> Recording:
     """The logged provider and window belong to the logged model."""
     if model and model != recording.model:
-        recording = replace(recording, model=model, provider=None, context_window=None)
+        recording = replace(
+            recording,
+            model=model,
+            provider=None,
+            context_window=None,
+            replies={at: replace(each, model=None) for at, each in recording.replies.items()},
+            other_replies=tuple(replace(each, model=None) for each in recording.other_replies),
+        )
     return replace(recording, context_window=window or recording.context_window)

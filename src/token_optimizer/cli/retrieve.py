@@ -8,10 +8,12 @@ from typing import Any
 
 import click
 
-from token_optimizer import Agent, Host, LogError, spills
+from token_optimizer import Agent, Host, LogError
 from token_optimizer.cli.options import patch_option, write_exactly
-from token_optimizer.host.purging import session_folders
-from token_optimizer.selection import MAX_CHARS, BadSelection, Selection
+from token_optimizer.errors import Unavailable
+from token_optimizer.originals.selection import MAX_CHARS, BadSelection, Selection
+from token_optimizer.stores import archive
+from token_optimizer.stores.purge import session_folders
 from token_optimizer.values.results import Artifact
 
 
@@ -54,8 +56,8 @@ def _as_session(host: Host, session: str, spill_id: str) -> Artifact:
 def _anywhere(host: Host, spill_id: str) -> Artifact:
     """The owner of the files may read any session's."""
     try:
-        return spills.read(spills.find(_folders(host), spill_id))
-    except spills.Unavailable:
+        return archive.read(archive.find(_folders(host), spill_id))
+    except Unavailable:
         raise click.ClickException(f"no archive of {host.home} holds {spill_id}") from None
 
 

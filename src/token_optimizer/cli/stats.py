@@ -14,9 +14,9 @@ import click
 from token_optimizer import Host
 from token_optimizer.cli import explain as explanation
 from token_optimizer.cli.options import json_option, patch_option
-from token_optimizer.host.log import Record
-from token_optimizer.reports import percent, short_count, short_money, totals
+from token_optimizer.measure.report import percent, short_count, short_money, totals
 from token_optimizer.settings.rules import nearest
+from token_optimizer.stores.sqlite import Record
 
 Report = dict[str, Any]
 _LISTED = 30

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import ceil
 
 from token_optimizer.dashboard.markup import Html, tag
-from token_optimizer.reports import short_count
+from token_optimizer.measure.report import short_count
 
 _MARKS = {"cut": "Cut", "summary": "Summary", "retrieval": "Retrieval"}
 _MOST_TIPS = 150

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from token_optimizer import ArchiveError, Host, excerpts
+from token_optimizer import ArchiveError, Host
 from token_optimizer.dashboard.links import Address, NotFound
 from token_optimizer.dashboard.markup import Child, Html, note, section, tag
 from token_optimizer.dashboard.pages import Page, record_at
 from token_optimizer.dashboard.timeline import Timeline
+from token_optimizer.originals import excerpts
+from token_optimizer.originals.selection import MAX_QUERY_CHARS
 from token_optimizer.reducers.placeholders import short
-from token_optimizer.selection import MAX_QUERY_CHARS
 from token_optimizer.values.results import Artifact
 
 PAGE_CHARS = 100_000

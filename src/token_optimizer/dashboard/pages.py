@@ -22,8 +22,8 @@ from token_optimizer.dashboard.markup import (
     tone,
 )
 from token_optimizer.dashboard.timeline import Change, Timeline
-from token_optimizer.host.log import Record
-from token_optimizer.reports import percent, short_count, short_money, totals
+from token_optimizer.measure.report import percent, short_count, short_money, totals
+from token_optimizer.stores.sqlite import Record
 
 Page = tuple[str, list[Child]]
 """A title, and what goes under the header."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from token_optimizer.dashboard.charts import Point
-from token_optimizer.host.decisions import CUT, RESULT
-from token_optimizer.values.events import Event
+from token_optimizer.values.events import CUT, RESULT
+from token_optimizer.values.log import Event
 
 Data = Mapping[str, Any]
 
@@ -39,7 +39,7 @@ class _Result:
 
 
 class Timeline:
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event[Any]]) -> None:
         self.points: list[Point] = []
         self.changes: list[Change] = []
         self.tools: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -62,7 +62,7 @@ class Timeline:
                 self._take_back()
                 refusable = False
 
-    def _result(self, event: Event) -> None:
+    def _result(self, event: Event[Any]) -> None:
         data = event.data
         result = _Result(data["tool"] or "unknown", data["originalChars"], data["tokensAfter"])
         self._results[data["key"]], result.sent = result, event.inherited
@@ -73,7 +73,7 @@ class Timeline:
         if "edit" in data:
             self._note(str(event.seq), data["edit"])
 
-    def _cut(self, event: Event) -> None:
+    def _cut(self, event: Event[Any]) -> None:
         """The log has a cut's tokens in total, so they are shared out by its texts' lengths."""
         data = event.data
         chars = max(1, sum(map(self._chars_after, data["edits"])))
@@ -87,12 +87,11 @@ class Timeline:
             if not event.inherited and (edit["note"] or any(each.sent for each in results)):
                 self._marks["summary" if data["component"] == "summary" else "cut"] = True
 
-    def _request(self, event: Event) -> None:
+    def _request(self, event: Event[Any]) -> None:
         data = event.data
-        unseen = data["pressure"] - data["tokens"]  # What usage revealed is there without us too.
-        baseline = data["baseline"] + unseen
-        self.points.append(Point(data["pressure"], baseline, data["threshold"], **self._marks))
-        self.outgrown = self.outgrown or data["history"] > data["baseline"]
+        tokens, baseline = data["forecast"]["tokens"], data["forecast"]["baseline"]
+        self.points.append(Point(tokens, baseline, data["threshold"], **self._marks))
+        self.outgrown = self.outgrown or data["history"] > baseline
         for result in self._unsent:
             result.sent = True
             self.tools[result.tool]["shown"] += result.tokens

@@ -4,29 +4,29 @@ import base64
 import struct
 from math import ceil, floor, sqrt
 
+from token_optimizer.measure.models import Traits, traits_of
+
 Size = tuple[int, int]
 
 _MAX_SIDE = 2**31
 _DEEPSEEK_UNKNOWN = 256
 #: Anthropic's published rule, which stands in for every model that has no formula here.
-_PIXELS_PER_TOKEN, _LONG_EDGE, _MOST_TOKENS = 750, 1568, 1600
+_PIXELS_PER_TOKEN, _LONG_EDGE, _LONGER_EDGE, _USUAL_TOKENS = 750, 1568, 2576, 1600
 #: Base64 characters searched for the size. A JPEG's metadata comes before it.
 _HEADER_CHARS = 2**19
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
-def image_tokens(model: str | None, size: Size | None) -> int:
+def image_tokens(model: str | Traits | None, size: Size | None) -> int:
     """An estimate for an image of `size` (width, height), or of unknown size."""
-    name = (model or "").lower()
+    traits = model if isinstance(model, Traits) else traits_of(model)
     if size is None or not all(type(side) is int and 0 < side < _MAX_SIDE for side in size):
-        return _DEEPSEEK_UNKNOWN if "deepseek" in name else _MOST_TOKENS
-    # The open weights keep the older formula; the API's model of that name is now V4.1.
-    if name == "deepseek-ai/deepseek-v4-flash-vision-exp":
-        return deepseek_v4(*size)
-    if "deepseek" in name:
-        return deepseek_v41(*size)
-    scale = min(1, _LONG_EDGE / max(size))
-    return min(_MOST_TOKENS, ceil(size[0] * size[1] * scale**2 / _PIXELS_PER_TOKEN))
+        return _USUAL_TOKENS if traits.images == "pixels" else _DEEPSEEK_UNKNOWN
+    if traits.images != "pixels":
+        return deepseek_v4(*size) if traits.images == "deepseek-v4" else deepseek_v41(*size)
+    most = traits.max_image_tokens
+    scale = min(1, (_LONG_EDGE if most <= _USUAL_TOKENS else _LONGER_EDGE) / max(size))
+    return min(most, ceil(size[0] * size[1] * scale**2 / _PIXELS_PER_TOKEN))
 
 
 def deepseek_v4(width: int, height: int, position: int = 1) -> int:

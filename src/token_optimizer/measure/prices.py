@@ -1,38 +1,61 @@
-"""What a model's tokens cost, how long its cache lives and how much its window holds.
+"""What a model's tokens cost, and how much its window holds.
 
 The figures come from the table that ships inside genai-prices; nothing here uses the network.
 """
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import add
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The tokens that a provider billed. The counts of the prompt do not overlap."""
+
+    uncached: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+    #: Written for the longer lifetime, which costs more: Claude's hour, or OpenAI's twelve.
+    long_cache_write: int = 0
+    #: Where one reply took several passes, the prompt of the last. The others are their sums.
+    context: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.uncached + self.cache_read + self.cache_write + self.long_cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
 class Prices:
-    """Prices of a million tokens. `cache_write` is the whole price of a token that gets cached."""
+    """Prices of a million tokens. A write's is the whole price of a token that gets cached."""
 
     input: float
     cache_read: float
     cache_write: float
     output: float
+    long_cache_write: float
     #: False when only the ratios mean anything, so that no sum of money should be shown.
     known: bool
-    #: Idle time after which the cache has surely expired; None if unknown or very long.
-    cache_seconds: float | None
+    #: The prices of every token in a prompt that is longer than so many, in rising order.
+    tiers: tuple[tuple[int, "Prices"], ...] = ()
 
-    @property
-    def rates(self) -> list[float]:
-        """The four prices as events store them, which is in the order of the fields."""
-        return [self.input, self.cache_read, self.cache_write, self.output]
+    def at(self, prompt: int) -> "Prices":
+        return next((tier for start, tier in reversed(self.tiers) if prompt > start), self)
 
-    def cost(self, tokens: int, cached: int, output: int = 0) -> float:
-        """Of a request of `tokens`, `cached` of them read from the cache, times a million."""
-        return (
-            cached * self.cache_read + (tokens - cached) * self.cache_write + output * self.output
-        )
+    def cost(self, usage: Usage) -> float:
+        rates = self.at(usage.context or usage.prompt)
+        written = usage.cache_write * rates.cache_write
+        written += usage.long_cache_write * rates.long_cache_write
+        read = usage.uncached * rates.input + usage.cache_read * rates.cache_read
+        return (read + written + usage.output * rates.output) / 1e6
 
 
 #: The cheapest reads, dearest default writes and dearest output among the large providers: the
@@ -42,15 +65,17 @@ _TABLE_KEYS = {
     "input": "input_mtok",
     "cacheRead": "cache_read_mtok",
     "cacheWrite": "cache_write_mtok",
+    "longCacheWrite": "cache_write_1h_mtok",
     "output": "output_mtok",
 }
-#: Claude's cache lasts five minutes or an hour, and which the caller chose is not visible here.
-_CLAUDE_CACHE_SECONDS = 3600.0
+#: Over the input price, where the list has no price for the longer lifetime.
+_LONG_WRITE = 2.5
 
 
 @dataclass(frozen=True)
 class _Listing:
-    rates: Mapping[str, float]
+    #: By the length of prompt above which they apply, from 0.
+    tiers: Mapping[int, Mapping[str, float]]
     window: int | None
     #: False for the maker's listing of a model that some other provider serves.
     own: bool
@@ -63,22 +88,24 @@ def prices_for(
     given = {key: float(value) for key, value in (override or {}).items()}
     listing = None if given.keys() >= _CAUTIOUS.keys() else _listing(provider, model)
     known = given.keys() >= {"input", "cacheRead", "output"}
-    if listing and listing.rates.get("input") and "output" in listing.rates:
-        rates, known = {**listing.rates, **given}, known or listing.own
-    elif known:
-        rates = given
-    else:
-        scale = next((given[key] / ratio for key, ratio in _CAUTIOUS.items() if given.get(key)), 1)
-        rates = {key: ratio * scale for key, ratio in _CAUTIOUS.items()} | given
-    # A price list that names no discount or surcharge has none.
-    return Prices(
-        input=rates["input"],
-        cache_read=rates.get("cacheRead", rates["input"]),
-        cache_write=rates.get("cacheWrite", rates["input"]),
-        output=rates["output"],
-        known=known,
-        cache_seconds=_CLAUDE_CACHE_SECONDS if "claude" in (model or "").lower() else None,
+    if listing and listing.tiers[0].get("input") and "output" in listing.tiers[0]:
+        known = known or listing.own
+        (_, base), *tiers = ((n, _sheet({**r, **given}, known)) for n, r in listing.tiers.items())
+        return replace(base, tiers=tuple(tiers))
+    if known:
+        return _sheet(given, known)
+    scale = next((given[key] / ratio for key, ratio in _CAUTIOUS.items() if given.get(key)), 1)
+    return _sheet({key: ratio * scale for key, ratio in _CAUTIOUS.items()} | given, known)
+
+
+def _sheet(rates: Mapping[str, float], known: bool) -> Prices:
+    """A price list that names no discount or surcharge has none."""
+    plain = rates["input"]
+    written = rates.get("cacheWrite", plain)
+    long = rates.get(
+        "longCacheWrite", max(written, _LONG_WRITE * plain) if written > plain else plain
     )
+    return Prices(plain, rates.get("cacheRead", plain), written, rates["output"], long, known)
 
 
 def context_window(provider: str | None, model: str | None) -> int | None:
@@ -102,10 +129,16 @@ def _listing(provider: str | None, model: str | None) -> _Listing | None:
             continue
         listed = found.get_prices(today)
         prices = {key: getattr(listed, field, None) for key, field in _TABLE_KEYS.items()}
-        # Of prices that rise with the prompt's length, the first tier stands for all.
-        rates = {k: float(getattr(p, "base", p)) for k, p in prices.items() if p is not None}
-        return _Listing(rates, found.context_window, own)
+        prices = {key: price for key, price in prices.items() if price is not None}
+        starts = {tier.start for price in prices.values() for tier in getattr(price, "tiers", ())}
+        tiers = {n: {key: _above(n, p) for key, p in prices.items()} for n in sorted({0, *starts})}
+        return _Listing(tiers, found.context_window, own)
     return None
+
+
+def _above(start: int, price: Any) -> float:
+    reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= start]
+    return float(reached[-1] if reached else getattr(price, "base", price))
 
 
 def _spellings(provider: str | None, model: str) -> Iterator[tuple[str | None, str, bool]]:

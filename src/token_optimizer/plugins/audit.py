@@ -13,14 +13,15 @@ from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from token_optimizer.context import Context
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
 from token_optimizer.settings import selector
 from token_optimizer.settings.keys import KEYS
 from token_optimizer.settings.profiles import resolve
+from token_optimizer.values import events
 from token_optimizer.values.agent import NODE_TOKENS, Agent
-from token_optimizer.values.events import Event, EventLog
+from token_optimizer.values.log import Event, SessionLog
 from token_optimizer.values.plans import Limits
 
 Record = dict[str, Any]
@@ -57,10 +58,10 @@ _FRESH_STEPS = (
 class Audit:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._resolved: WeakKeyDictionary[EventLog, Record] = WeakKeyDictionary()
+        self._resolved: WeakKeyDictionary[SessionLog, Record] = WeakKeyDictionary()
 
     @hookimpl
-    def session_event(self, agent: Agent, event: Event) -> None:
+    def session_event(self, agent: Agent, event: Event[Any]) -> None:
         if not LOGGER.isEnabledFor(logging.INFO) or event.kind not in _RECORDS:
             return
         records = list(_RECORDS[event.kind](agent, event))
@@ -85,7 +86,7 @@ def _logger() -> Any:
     )
 
 
-def _frozen(agent: Agent, event: Event) -> Iterator[Record]:
+def _frozen(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     settings = agent.settings
     given = "schema-default" if settings["autoCompact"] is None else "host-settings"
     yield {
@@ -134,7 +135,7 @@ def _resolved(agent: Agent, limits: Limits | None) -> Record | None:
     )
 
 
-def _result(agent: Agent, event: Event) -> Iterator[Record]:
+def _result(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     data = event.data
     before, after = data["tokensBefore"] - NODE_TOKENS, data["tokensAfter"] - NODE_TOKENS
     if "edit" in data:
@@ -149,14 +150,14 @@ def _result(agent: Agent, event: Event) -> Iterator[Record]:
     yield _evaluation(agent, "fresh", "fresh", reason) | figures
 
 
-def _cut(agent: Agent, event: Event) -> Iterator[Record]:
+def _cut(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     """A record for each edit where the plan counted them one by one, or else one for the batch."""
     data, details = event.data, event.data["details"]
     if data["component"] == "summary":
         return
     if details.get("supersededResults"):
         yield _evaluation(agent, "fresh", "fresh", "superseded-by-aggregate")
-    seqs = {each.data["key"]: each.seq for each in agent.log.events("tool/result")}
+    seqs = {each.data["key"]: each.seq for each in agent.log.events(events.RESULT)}
     groups = [[edit] for edit in data["edits"]] if "rewrites" in details else [data["edits"]]
     counts = details.get("rewrites") or [(data["tokensBefore"], data["tokensAfter"])]
     for edits, (before, after) in zip(groups, counts, strict=True):
@@ -169,13 +170,13 @@ def _cut(agent: Agent, event: Event) -> Iterator[Record]:
         }
 
 
-def _skip(agent: Agent, event: Event) -> Iterator[Record]:
+def _skip(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     data = event.data
     stage = data.get("stage", "pressure")
     yield _evaluation(agent, data["component"], stage, data["reason"]) | _figures(data)
 
 
-def _failure(agent: Agent, event: Event) -> Iterator[Record]:
+def _failure(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     """The event's message is our own wording; of a foreign exception it gives only the type."""
     step = event.data["operation"]
     yield {
@@ -188,7 +189,7 @@ def _failure(agent: Agent, event: Event) -> Iterator[Record]:
     }
 
 
-def _summary(agent: Agent, event: Event) -> Iterator[Record]:
+def _summary(agent: Agent, event: Event[Any]) -> Iterator[Record]:
     yield {
         "kind": "native-auto-compact",
         "manifestEventType": event.kind,
@@ -201,7 +202,7 @@ def _summary(agent: Agent, event: Event) -> Iterator[Record]:
     }
 
 
-_RECORDS: dict[str, Callable[[Agent, Event], Iterator[Record]]] = {
+_RECORDS: dict[str, Callable[[Agent, Event[Any]], Iterator[Record]]] = {
     "session/start": _frozen,
     "tool/result": _result,
     "surface/cut": _cut,
@@ -212,7 +213,7 @@ _RECORDS: dict[str, Callable[[Agent, Event], Iterator[Record]]] = {
 }
 
 
-def _rewrite(agent: Agent, event: Event, before: int, after: int) -> Record:
+def _rewrite(agent: Agent, event: Event[Any], before: int, after: int) -> Record:
     return {
         "kind": "rewrite",
         "profile": agent.settings["profile"],

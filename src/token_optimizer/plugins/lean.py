@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
 from token_optimizer.reducers.calls import Asked, command_of
 from token_optimizer.reducers.escapes import unescape
 from token_optimizer.reducers.excerpt import start_and_end
@@ -94,7 +96,7 @@ def _pays(agent: Agent, surface: Surface, reduction: Reduction, saving: int, tok
         return saving >= max(_LEAST_RESTATED, _LEAST_RESTATED_SHARE * tokens)
     prices = agent.prices
     gain = saving * (prices.cache_write + _LATER_REQUESTS * prices.cache_read)
-    retrieval = prices.cost(surface.tokens(), surface.tokens(), _CALL_TOKENS) + gain
+    retrieval = surface.tokens() * prices.cache_read + _CALL_TOKENS * prices.output + gain
     return saving >= _LEAST_CUT and gain >= _RETRIEVED_SHARE * retrieval
 
 
@@ -116,37 +118,34 @@ def _fitted(
 
 
 class _Result(NamedTuple):
-    turn: int
+    position: int
     call: Call
     spill: str
 
 
 class _Repeats:
-    """The results of the last two turns that were reduced for the first time."""
+    """The results that were reduced for the first time, and where each reply made its calls."""
 
     def __init__(self) -> None:
-        self._turn = 0
-        self._reduced: list[_Result] = []
-        self._cut_before: set[str] = set()
+        self._calls: list[int] = []
+        self._reduced: dict[str, _Result] = {}
 
     def add(self, position: int, node: Node) -> None:
         if node.calls:
-            self._turn += 1
-            self._reduced = [each for each in self._reduced if each.turn == self._turn - 1]
-        elif node.call and node.spill and node.spill not in self._cut_before:
-            self._reduced.append(_Result(self._turn, node.call, node.spill))
-            self._cut_before.add(node.spill)
+            self._calls.append(position)
+        elif node.call and node.spill:
+            self._reduced.setdefault(node.spill, _Result(position, node.call, node.spill))
 
-    def withdraw(self, node: Node) -> None:
-        """Only calls and results count."""
+    def rewind(self, position: int) -> None:
+        del self._calls[bisect_left(self._calls, position) :]
+        while self._reduced and next(reversed(self._reduced.values())).position >= position:
+            self._reduced.popitem()
 
     def asks_again(self, result: ToolResult) -> bool:
         """Whether the model, shown this result reduced, at once made the same call again."""
-        earlier = {
-            each.spill
-            for each in self._reduced
-            if each.turn < self._turn and _is_same_call(each.call, result)
-        }
+        start, end = [0, 0, *self._calls[-2:]][-2:]
+        recent = takewhile(lambda each: each.position > start, reversed(self._reduced.values()))
+        earlier = {e.spill for e in recent if e.position < end and _is_same_call(e.call, result)}
         return bool(earlier) and spill_id(result.text) in earlier
 
 

@@ -5,11 +5,12 @@ It counts decisions that the log records, so text that only looks like a marker 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from token_optimizer.hookspecs import hookimpl
-from token_optimizer.values.events import Event, Figures, Projection
+from token_optimizer.values import Usage, events
+from token_optimizer.values.log import Event, Figures, Projection
 
 Data = Mapping[str, Any]
 
@@ -24,23 +25,16 @@ _INITIAL: Figures = {
     **dict.fromkeys(("otherTokens", "cost", "baselineCost", "estimated", "unpriced"), 0),
     "contextTokens": None,
     "contextWindow": None,
-    "justCut": False,
-    "last": {"added": {}, "prices": [0, 0, 0, 0], "claimed": 0, "output": 0},
+    "last": {},
 }
-"""`last` is the latest request: what it added to the sums, the cache reads that it is assumed to
-have kept across a cut, and the output that its usage reported."""
-
-
-def _cost(prices: Sequence[float], tokens: int, cached: int, output: int = 0) -> float:
-    _, read, write, written_out = prices
-    return (cached * read + (tokens - cached) * write + output * written_out) / 1e6
+"""`last` is what the latest request added to the sums."""
 
 
 def _plus(state: Figures, added: Data, **changed: Any) -> Figures:
     return {**state, **{key: state[key] + value for key, value in added.items()}, **changed}
 
 
-def _result(state: Figures, data: Data) -> Figures:
+def _result(state: Figures, data: events.Result) -> Figures:
     if not data.get("mode"):
         return state
     added = {
@@ -54,101 +48,79 @@ def _result(state: Figures, data: Data) -> Figures:
     return _plus(state, added)
 
 
-def _request(state: Figures, data: Data) -> Figures:
-    # Usage may have shown a system prompt or tools that we are not given. Both sides send them.
-    prices, unseen = data["prices"], data["pressure"] - data["tokens"]
-    cached = data["cachedTokens"] and data["cachedTokens"] + unseen
+def _request(state: Figures, data: events.Request) -> Figures:
+    """A request that follows a retrieval would not exist without us, and neither would that."""
+    forecast, retrieving = data["forecast"], data["retrievalTokens"]
     added = {
         "requests": 1,
-        "promptTokens": data["pressure"],
-        "cost": _cost(prices, data["pressure"], cached),
+        "promptTokens": forecast["tokens"],
+        "baselinePromptTokens": 0 if retrieving else forecast["baseline"],
+        "otherTokens": retrieving,
+        "cost": data["cost"],
+        "baselineCost": data["baselineCost"],
         "estimated": int(not data["exact"]),
         "unpriced": int(not data["priced"]),
     }
-    if data["retrievalTokens"]:
-        # Neither this request nor the reply that asked to retrieve would exist without us.
-        # If that reply's usage was recorded, both sides have been charged for it.
-        billed = state["last"]["output"]
-        asking = 0 if billed else data["retrievalTokens"]
-        added["otherTokens"] = billed or asking
-        added["cost"] += _cost(prices, 0, 0, asking)
-        added["baselineCost"] = -_cost(prices, 0, 0, billed)
-    else:
-        baseline_cached = data["baselineCached"] and data["baselineCached"] + unseen
-        added["baselinePromptTokens"] = data["baseline"] + unseen
-        added["baselineCost"] = _cost(prices, data["baseline"] + unseen, baseline_cached)
-    claimed = cached if state["justCut"] else 0
-    last = {"added": added, "prices": prices, "claimed": claimed, "output": 0}
-    context = {"contextTokens": data["pressure"], "contextWindow": data["window"]}
-    return _plus(state, added, **context, last=last, justCut=False)
+    context = {"contextTokens": forecast["tokens"], "contextWindow": data["window"]}
+    return _plus(state, added, **context, last=added)
 
 
-def _refused(state: Figures, data: Data) -> Figures:
+def _refused(state: Figures, data: events.Money) -> Figures:
     """The provider bills nothing for a request that it refuses."""
-    undone = {key: -value for key, value in state["last"]["added"].items()}
-    return _plus(state, undone, last={**state["last"], "added": {}})
+    return _plus(state, {key: -value for key, value in state["last"].items()}, last={})
 
 
-def _usage(state: Figures, data: Data) -> Figures:
-    """The reply is paid for with or without us. A cache that our cut lost is our cost alone.
-
-    Providers cache up to stored boundaries, so a cut may lose more than the text after it.
-    """
-    last, prices = state["last"], state["last"]["prices"]
-    reply = _cost(prices, 0, 0, data["output"])
-    lost = max(0, last["claimed"] - data["cache_read"]) if state["cacheReadTokens"] else 0
-    rewrite = _cost(prices, lost, 0) - _cost(prices, lost, lost)
-    return _plus(
-        state,
-        {**_billed(data), "cost": reply + rewrite, "baselineCost": reply},
-        contextTokens=data["uncached"] + data["cache_read"] + data["cache_write"],
-        last={**last, "added": {}, "claimed": 0, "output": data["output"]},
-    )
-
-
-def _summary_request(state: Figures, data: Data) -> Figures:
-    """A summary is paid for whether or not it was used."""
-    if "promptTokens" not in data:
-        return state
-    prompt, output = data["promptTokens"], data["outputTokens"]
+def _usage(state: Figures, data: events.Billed) -> Figures:
+    """What our count missed, the baseline would have had too."""
+    usage, correction = Usage(**data["usage"]), data["correction"]
     added = {
-        "otherTokens": prompt + output,
-        "cost": _cost(data["prices"], prompt, data["cachedTokens"], output),
-        "estimated": int(data["usage"] is None),
-        **(_billed(data["usage"]) if data["usage"] else {}),
+        **_billed(usage),
+        "cost": data["cost"],
+        "baselineCost": data["baselineCost"],
+        "promptTokens": correction,
+        "baselinePromptTokens": 0 if state["last"].get("otherTokens") else correction,
     }
-    return _plus(state, added)
+    return _plus(state, added, contextTokens=usage.context or usage.prompt, last={})
 
 
-def _cut(state: Figures, data: Data) -> Figures:
+def _summary_request(state: Figures, data: events.SummaryEnd) -> Figures:
+    """A summary is paid for whether or not it was used."""
+    if "usage" not in data:
+        return state
+    usage = Usage(**data["usage"])
+    added = {"otherTokens": usage.prompt + usage.output, "cost": data["cost"]}
+    return _plus(state, added | (_billed(usage) if data["measured"] else {"estimated": 1}))
+
+
+def _cut(state: Figures, data: events.Cut) -> Figures:
     added = {"cuts": 1}
     if data["component"] == "summary":
         added = {"compactionCount": 1, "compactedTokens": data["details"]["shadowedTokenCount"]}
     context, removed = state["contextTokens"], data["tokensBefore"] - data["tokensAfter"]
-    return _plus(state, added, contextTokens=context and max(0, context - removed), justCut=True)
+    return _plus(state, added, contextTokens=context and max(0, context - removed))
 
 
-def _billed(usage: Data) -> Data:
+def _billed(usage: Usage) -> dict[str, int]:
     return {
-        "uncachedInputTokens": usage["uncached"],
-        "cacheReadTokens": usage["cache_read"],
-        "cacheWriteTokens": usage["cache_write"],
-        "outputTokens": usage["output"],
+        "uncachedInputTokens": usage.uncached,
+        "cacheReadTokens": usage.cache_read,
+        "cacheWriteTokens": usage.cache_write + usage.long_cache_write,
+        "outputTokens": usage.output,
     }
 
 
-_STEPS: dict[str, Callable[[Figures, Data], Figures]] = {
-    "tool/result": _result,
-    "request": _request,
-    "request/refused": _refused,
-    "usage": _usage,
-    "compaction/end": _summary_request,
-    "surface/cut": _cut,
-    "retrieval": lambda state, data: _plus(state, {"retrievals": 1}),
+_STEPS: dict[str, Callable[[Figures, Any], Figures]] = {
+    events.RESULT: _result,
+    events.REQUEST: _request,
+    events.REFUSED: _refused,
+    events.USAGE: _usage,
+    events.SUMMARY_END: _summary_request,
+    events.CUT: _cut,
+    events.RETRIEVAL: lambda state, data: _plus(state, {"retrievals": 1}),
 }
 
 
-def _apply(state: Figures, event: Event) -> Figures:
+def _apply(state: Figures, event: Event[Any]) -> Figures:
     """What a fork inherited is its parent's saving."""
     step = None if event.inherited else _STEPS.get(event.kind)
     return step(state, event.data) if step else state
@@ -172,4 +144,4 @@ def _view(state: Figures) -> Figures:
 
 @hookimpl
 def session_projections() -> list[Projection]:
-    return [Projection("tokenOptimizer", 1, _INITIAL, _apply, _view)]
+    return [Projection("tokenOptimizer", 2, _INITIAL, _apply, _view)]

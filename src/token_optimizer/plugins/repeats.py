@@ -47,15 +47,18 @@ def result_reduce(
 class _Shown:
     def __init__(self) -> None:
         self.index = Index()
+        self._added: list[tuple[int, Copy]] = []
 
     def add(self, position: int, node: Node) -> None:
         if "copies" not in node.memo:
             node.memo["copies"] = _copies(node)
         for copy in node.memo["copies"]:
             self.index.add(copy)
+            self._added.append((position, copy))
 
-    def withdraw(self, node: Node) -> None:
-        """Only calls and results are indexed."""
+    def rewind(self, position: int) -> None:
+        while self._added and self._added[-1][0] >= position:
+            self.index.remove_last(self._added.pop()[1])
 
 
 def _copies(node: Node) -> list[Copy]:
@@ -63,7 +66,7 @@ def _copies(node: Node) -> list[Copy]:
     if node.call:
         offered = node.is_current and _LEAST_CHARS <= len(node.text) <= _MOST_CHARS
         label = f"result of {node.tool} {arguments.subject(node.call.parsed)}"
-        return [Copy.of(node.key, label.rstrip(), node.text.split("\n") if offered else [])]
+        return [Copy.of_text(node.key, label.rstrip(), node.text if offered else "")]
     copies = []
     for call in node.calls:
         offered = node.is_current and _LEAST_CHARS <= len(call.arguments) <= _MOST_CHARS

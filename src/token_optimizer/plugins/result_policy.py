@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Generator
 from dataclasses import replace
 
-from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
 from token_optimizer.reducers.marker import is_marked, mark, mark_classic
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.results import (

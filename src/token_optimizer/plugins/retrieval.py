@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from token_optimizer.context import Context
-from token_optimizer.errors import ArchiveError, LogError
+from token_optimizer.errors import ArchiveError, InvalidId, LogError, Unavailable
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
+from token_optimizer.originals.selection import BadSelection, Selection
 from token_optimizer.reducers.placeholders import continued, short
-from token_optimizer.selection import BadSelection, Selection
-from token_optimizer.spills import InvalidId, Unavailable
+from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
 from token_optimizer.values.results import Artifact
@@ -67,7 +67,9 @@ class Retrieval:
                 "run the original tool again if you still need its output."
             )
         failed = reply.startswith("Error: ")
-        agent.log.record("retrieval", tool=name, tokens=agent.cost(reply), failed=failed)
+        agent.log.record(
+            events.RETRIEVAL, events.Retrieval(tool=name, tokens=agent.cost(reply), failed=failed)
+        )
         return reply
 
     def _excerpt(self, agent: Agent, spill: str, selection: Selection) -> str:
@@ -89,9 +91,9 @@ def _has(artifact: Artifact, query: str) -> bool:
 def _was_published(agent: Agent, spill: str) -> bool:
     """Whether the id is one of ours, which tells a lost file from the model's mistake."""
     edits = [
-        event.data["edit"] for event in agent.log.events("tool/result") if "edit" in event.data
+        event.data["edit"] for event in agent.log.events(events.RESULT) if "edit" in event.data
     ]
-    edits += [edit for event in agent.log.events("surface/cut") for edit in event.data["edits"]]
+    edits += [edit for event in agent.log.events(events.CUT) for edit in event.data["edits"]]
     digits = spill.removeprefix("sha256:")
     return any(digits in edit["spill"] or digits in (edit["text"] or "") for edit in edits)
 

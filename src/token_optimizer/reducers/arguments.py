@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+from token_optimizer.reducers.calls import command_of
 
 _MAX_DEPTH = 4
 _SUBJECT_CHARS = 70
-_REMARKS = ("description", "justification", "explanation")
-_OPENING_LINES = 3
+_SEARCHED_CHARS = 2000
 _PATCH_SECTIONS = ("*** Update File:", "*** Add File:", "*** Delete File:")
+_PATCHED_FILE = re.compile(r"(?m)^(?:\*\*\* (?:Update|Add|Delete) File:|\+\+\+) (.{1,300})$")
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w-][\w.-]{0,80}\.[A-Za-z]\w{0,5}(?![\w/(.-])")
 
 
 class Field(NamedTuple):
@@ -64,25 +67,21 @@ def changes_files(arguments: Mapping[str, Any]) -> bool:
     return any(each.is_replaced_text or each.text.count("\n") > 5 for each in fields(arguments))
 
 
-def lasting_lines(arguments: Mapping[str, Any]) -> Iterator[str | None]:
-    """The lines that an agent is likely to need again, with None for those that it is not.
+def patched_files(field: Field) -> list[str]:
+    return _PATCHED_FILE.findall(field.text) if field.is_patch else []
 
-    It edits again where it has edited, and runs again what it has run, but seldom returns to a
-    file or a script that it wrote whole, and never to text that it removed.
-    """
-    given = fields(arguments)
-    replaces = any(each.is_replaced_text for each in given)
-    for field in given:
-        if field.is_replaced_text or (field.name in _REMARKS and "\n" not in field.text):
-            continue
-        is_patch, adding = field.is_patch, False
-        for number, line in enumerate(field.text.split("\n")):
-            if not is_patch:
-                yield line if replaces or number < _OPENING_LINES else None
-            elif line.startswith(_PATCH_SECTIONS):
-                adding = "Add File" in line
-                yield line
-            elif adding or line == "@@":
-                yield None
-            elif not line.startswith(("-", "*** ")):
-                yield line[1:] if line[:1] in "+ " else line
+
+def file_names(arguments: Mapping[str, Any]) -> set[str]:
+    """The files that a call names, each without its folder."""
+    texts = [command_of(arguments)[:_SEARCHED_CHARS]]
+    for each in fields(arguments):
+        is_path = "path" in each.name.lower() or "file" in each.name.lower()
+        texts += [each.text] if is_path and "\n" not in each.text else patched_files(each)
+    return set(_FILE_NAME.findall(" ".join(texts)))
+
+
+def is_to_do_list(arguments: Mapping[str, Any]) -> bool:
+    """Whether the call gives a whole list of tasks, each with its status."""
+    lists = [value for value in arguments.values() if isinstance(value, list) and value]
+    has_statuses = any(all(isinstance(i, dict) and "status" in i for i in each) for each in lists)
+    return has_statuses and not arguments.get("merge")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count, groupby, islice, pairwise
 from typing import NamedTuple
 
@@ -30,6 +31,10 @@ class Copy:
     @classmethod
     def of(cls, key: str, label: str, lines: Sequence[str]) -> Copy:
         return cls(key, label, lines, without_numbers(lines))
+
+    @classmethod
+    def of_text(cls, key: str, label: str, text: str) -> Copy:
+        return cls(key, label, *split_lines(text))
 
     def grams(self, step: int = 1) -> Iterator[int]:
         return map(hash, zip(*(self.bare[at::step] for at in range(_GRAM)), strict=False))
@@ -67,6 +72,18 @@ class Index:
                 self._earlier[place] = self._places[gram]
             self._places[gram] = place
 
+    def remove_last(self, copy: Copy) -> None:
+        self._alike[copy.label].pop()
+        if len(copy.lines) < _LEAST_LINES:
+            return
+        self._copies.pop()
+        places = zip(count(len(self._copies) * _MOST_LINES, self._STEP), copy.grams(self._STEP))
+        for place, gram in reversed(list(places)):
+            if place in self._earlier:
+                self._places[gram] = self._earlier.pop(place)
+            else:
+                del self._places[gram]
+
     def name(self, copy: Copy) -> str:
         """Which of the texts with its label it is. No cut changes the count from the newest."""
         later = next(n for n, each in enumerate(reversed(self._alike[copy.label])) if each is copy)
@@ -103,7 +120,7 @@ def point(text: str, original: str, index: Index) -> tuple[str, tuple[str, ...]]
     A run keeps its first and last line, by which the model finds it in the copy. `text` may be a
     reduction of `original`. A mark then stands only for lines that the original has just so.
     """
-    new = Copy.of("", "", text.split("\n"))
+    new = Copy.of_text("", "", text)
     numbers = _line_numbers(new.lines, original.split("\n"))
     shown: list[str] = []
     keys: list[str] = []
@@ -144,6 +161,12 @@ def _unbroken(numbers: Sequence[int], start: int, end: int) -> Iterator[tuple[in
             yield part[0], part[-1] + 1
 
 
+@lru_cache(maxsize=8)
+def split_lines(text: str) -> tuple[Sequence[str], Sequence[str]]:
+    """The lines of a text, and the same without their numbers. Each new result is asked thrice."""
+    return (lines := text.split("\n")), without_numbers(lines)
+
+
 def without_numbers(lines: Sequence[str]) -> Sequence[str]:
     """`lines` without their line numbers. A number that does not count on is data, and stays."""
     if len(lines) < 2 or not any(found := list(map(_NUMBERED.match, lines))):
@@ -155,6 +178,13 @@ def without_numbers(lines: Sequence[str]) -> Sequence[str]:
             lines, found, numbers, numbers[1:], numbers[2:], strict=False
         )
     ]
+
+
+def numbered_range(text: str) -> tuple[int, int] | None:
+    """The first and last line number, if `text` shows one run of a file's lines with numbers."""
+    numbers = [int(found[1]) for found in map(_NUMBERED.match, text.split("\n")) if found]
+    is_run = len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1
+    return (numbers[0], numbers[-1]) if is_run else None
 
 
 def _grow(new: Copy, at: int, floor: int, copy: Copy, place: int) -> Run:

@@ -21,6 +21,8 @@ def page(report: Figures, replayed: Sequence[Replayed]) -> bytes:
         tag("p", tables.verdict(totals), class_="lead"),
         tag("div", *(_card(*each) for each in tables.comparison(totals)), class_="cards"),
     ]
+    spent = table(("With no policy", "Bill", "Share"), tables.spending(totals))
+    parts.append(section("Where the money went", spent))
     if len(report["profiles"]) > 1:
         parts.append(section("Profiles", _table("Profile", list(report["profiles"].items()))))
     if len(sessions) > 1:

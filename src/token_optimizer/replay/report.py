@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from operator import gt
 from typing import Any
 
 from token_optimizer.replay.retrievals import PAGE_CHARS
 from token_optimizer.replay.run import Replayed
+from token_optimizer.replay.spending import PARTS
 from token_optimizer.settings import selector
 
 Figures = dict[str, Any]
@@ -36,15 +38,19 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
     calls = [call for each in sessions for call in each.runs[profile].calls]
     ours = [charge for call in calls for charge in call]
     theirs = [charge for each in sessions for charge in each.baseline]
-    bill, baseline = (sum(charge.cost for charge in side) for side in (ours, theirs))
     tokens, recorded = (sum(charge.prompt_tokens for charge in side) for side in (ours, theirs))
-    priced = all(each.prices.known for each in sessions)
+    # Stand-in prices are no money, so sessions that have them stay out of a sum of real ones.
+    priced = [each for each in sessions if each.prices.known]
+    bills = [_bills(each, profile) for each in priced or sessions]
+    bill, baseline = map(sum, zip(*bills, strict=True))
+    spent = {part: sum(each.spending[part] for each in priced or sessions) for part in PARTS}
     return {
         "sessions": len(sessions),
         "calls": len(calls),
         "bill_ratio": bill / baseline if baseline else None,
         "bill": bill if priced else None,
         "baseline_bill": baseline if priced else None,
+        "baseline_shares": {part: cost / (baseline or 1) for part, cost in spent.items()},
         "prompt_ratio": tokens / recorded,
         "prompt_tokens": tokens,
         "baseline_prompt_tokens": recorded,
@@ -52,14 +58,16 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
         "baseline_peak_tokens": max(charge.prompt_tokens for charge in theirs),
         "cache_breaks": sum(charge.broke_cache for charge in ours),
         "likely_retrievals": len(ours) - len(calls),
-        "dearer_sessions": sum(_is_dearer(each, profile) for each in sessions),
+        "dearer_sessions": sum(gt(*_bills(each, profile)) for each in sessions),
         "exact_counts": all(each.counter.exact for each in sessions),
     }
 
 
-def _is_dearer(session: Replayed, profile: str) -> bool:
+def _bills(session: Replayed, profile: str) -> tuple[float, float]:
+    """With the profile, and with no policy."""
+    other = session.spending["other"]
     ours = sum(charge.cost for call in session.runs[profile].calls for charge in call)
-    return ours > sum(charge.cost for charge in session.baseline)
+    return ours + other, sum(charge.cost for charge in session.baseline) + other
 
 
 def _session(session: Replayed, profile: str) -> Figures:
@@ -85,21 +93,15 @@ def _assumptions(sessions: Sequence[Replayed]) -> Iterator[str]:
         "When a reply quotes a line or a name that only cut text holds, one more model call is "
         f"charged, and up to {PAGE_CHARS:,} retrieved characters join the history."
     )
-    yield (
-        "Leading messages that a request shares with the one before are billed as cache reads, "
-        "the rest as cache writes, and each logged reply as output."
-    )
-    expiries = sum(each.expiries for each in sessions)
-    yield (
-        f"The cache expires on both sides after recorded pauses that outlast it ({expiries:,} "
-        "here). The policy is not told, so it misses those chances of a free cut."
-        if expiries
-        else "The cache never expires: no recorded pause is known to outlast it."
-    )
-    if signed := [each for each in sessions if each.signed]:
+    if recorded := [each for each in sessions if each.omitted_tokens is not None]:
         yield (
-            f"{_some(signed, sessions)} signed reasoning, so routine cuts there wait for the "
-            "user's next turn, as they would live."
+            f"{_some(recorded, sessions)} recorded usage. At list prices that is the bill with no "
+            "policy, cache misses included, and ours is that usage with our changes to it."
+        )
+    if bound := [each for each in sessions if each.binds_reasoning]:
+        yield (
+            f"{_some(bound, sessions)} signed reasoning that an edit would invalidate, so routine "
+            "cuts there wait for the user's next turn, as they would live."
         )
     yield from _counting(sessions)
     yield from _pricing(sessions)
@@ -122,21 +124,10 @@ def _counting(sessions: Sequence[Replayed]) -> Iterator[str]:
     strict = [name for name in sessions[0].runs if name in selector.PROFILES[1:]]
     if strict and not all(each.counter.exact for each in sessions):
         yield f"Where tokens are estimated, these profiles reduce nothing: {', '.join(strict)}."
-    pairs = [
-        (charge.prompt_tokens, recorded)
-        for each in sessions
-        for charge, recorded in zip(each.baseline, each.recorded_tokens, strict=True)
-        if recorded
-    ]
-    if pairs:
-        counted, billed = map(sum, zip(*pairs, strict=True))
-        yield (
-            "The system prompt and tools that a log omits are sized from its first recorded usage. "
-            f"The count with no policy then comes to {counted / billed:.0%} of the recorded usage."
-        )
     if silent := [each for each in sessions if each.omitted_tokens is None]:
         yield (
-            f"{_some(silent, sessions)} no recorded usage. Any system prompt, tools or reasoning "
+            f"{_some(silent, sessions)} no recorded usage, so both bills there are modelled. "
+            "Any system prompt, tools or reasoning "
             "that a log omits would make the real change a smaller share of the bill."
         )
 
@@ -153,7 +144,8 @@ def _pricing(sessions: Sequence[Replayed]) -> Iterator[str]:
         else:
             yield (
                 f"No prices are known for {', '.join(names)}, so cautious ratios stand in "
-                f"({sheet}) and no money is shown. Pass --model, or set `prices`."
+                f"({sheet}), and no sum of money includes those sessions. "
+                "Pass --model, or set `prices`."
             )
 
 

@@ -8,25 +8,26 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Iterator
+from functools import partial
+from itertools import count, islice
 
-from token_optimizer import excerpts
-from token_optimizer.formats import chat
-from token_optimizer.formats.logs.messages import tool_call
-from token_optimizer.formats.logs.recording import Json
-from token_optimizer.replay.bill import common_start
+from token_optimizer.originals import excerpts
+from token_optimizer.providers import chat
+from token_optimizer.replay.logs.messages import tool_call
+from token_optimizer.replay.logs.recording import Json
+from token_optimizer.values import Node, Surface
 from token_optimizer.values.messages import spill_id
 from token_optimizer.values.results import RETRIEVAL_TOOLS
 
 LEAST_LINE_CHARS = 20
 _LEAST_NAME_CHARS = 7
+_SEARCHED_TEXTS = 300
+"""Of those that hold a quote's rarest word, so that a call costs no more as the history grows."""
 PAGE_CHARS, _LEAD_CHARS = 8192, 2000
 """How far before the quoted text a retrieved page starts."""
 
 _WORD = re.compile(r"\w+")
-_STUB = re.compile(r"sha256:[0-9a-f]{12}.*")
-_PATH = re.compile(r"(?<!\S)[^\s./]*+[./]\S*")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _COMPOUND = re.compile(r"[^\W_]_[^\W_]|[a-z][A-Z][a-z]|^(?=.*\d)(?=.*[a-f])[\da-f]+$")
 _FILE_NAME = re.compile(r"(?<=/)[\w-]{2,80}\.[a-z]{1,4}\b(?![./])")
@@ -41,11 +42,9 @@ def quotes(text: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def readable(message: Json) -> str:
-    """A message as the model reads it: without JSON's escapes or the terminal's colours."""
-    [node] = chat.read(message)
-    # A bare name beside an id does not stand in for the text: the model retrieves it all the same.
-    pieces = [_STUB.sub(lambda stub: " ".join(_PATH.findall(stub[0])), node.text)]
+def readable(node: Node) -> str:
+    """A node as the model reads it: without JSON's escapes or the terminal's colours."""
+    pieces = [node.text]
     waiting: list[object] = [call.parsed for call in node.calls]
     while waiting:
         match waiting.pop():
@@ -76,7 +75,24 @@ class _Index:
     def holders(self, quote: str) -> Iterator[str]:
         """The texts that hold `quote`, newest first."""
         lists = (self._by_word.get(word, []) for word in _WORD.findall(quote))
-        return (text for text in reversed(min(lists, key=len, default=[])) if quote in text)
+        newest = islice(reversed(min(lists, key=len, default=[])), _SEARCHED_TEXTS)
+        return (text for text in newest if quote in text)
+
+
+class _Shown:
+    """A view of the surface: how many of its nodes show each text."""
+
+    def __init__(self, index: _Index) -> None:
+        self.counts: Counter[str] = Counter()
+        self._index, self._texts = index, list[str]()
+
+    def add(self, position: int, node: Node) -> None:
+        self._texts.append(text := self._index.add(readable(node)))
+        self.counts[text] += 1
+
+    def rewind(self, position: int) -> None:
+        self.counts.subtract(self._texts[position:])
+        del self._texts[position:]
 
 
 class Reader:
@@ -85,21 +101,19 @@ class Reader:
     def __init__(self) -> None:
         self._index, self._numbers = _Index(), count(1)
         self._from_tools: set[str] = set()
-        self._request: Sequence[Json] = ()
-        self._texts: list[str] = []
-        self._shown: Counter[str] = Counter()
+        self._view = partial(_Shown, self._index)
 
     def remember(self, message: Json) -> None:
         """Take in a recorded message. Only calls and results can be retrieved."""
         if message["role"] == "tool" or message.get("tool_calls"):
-            self._from_tools.add(self._index.add(readable(message)))
+            self._from_tools.add(self._index.add(readable(*chat.read(message))))
 
-    def retrieval_before(self, reply: Json, request: Sequence[Json]) -> list[Json]:
+    def retrieval_before(self, reply: Json, request: Surface) -> list[Json]:
         """The calls and results that it takes to write `reply` after `request`. Often none."""
-        self._look_at(request)
+        shown = request.view(self._view).counts
         pages: list[tuple[str, int]] = []
-        for quote in quotes(readable(reply)):
-            source = self._hidden_source(quote)
+        for quote in quotes(readable(*chat.read(reply))):
+            source = self._hidden_source(quote, shown)
             if source and not any(quote in _page(*page) for page in pages):
                 offset = min(source.find(quote) - _LEAD_CHARS, len(source) - PAGE_CHARS)
                 pages.append((source, max(0, offset)))
@@ -107,17 +121,11 @@ class Reader:
         asking = {"role": "assistant", "content": None, "tool_calls": [c for c, _ in exchanges]}
         return [asking, *(result for _, result in exchanges)] if exchanges else []
 
-    def _look_at(self, request: Sequence[Json]) -> None:
-        shared, self._request = common_start(request, self._request), request
-        self._shown.subtract(self._texts[shared:])
-        self._texts[shared:] = [self._index.add(readable(each)) for each in request[shared:]]
-        self._shown.update(self._texts[shared:])
-
-    def _hidden_source(self, quote: str) -> str | None:
+    def _hidden_source(self, quote: str, shown: Counter[str]) -> str | None:
         """The newest call or result that holds `quote`, unless the request shows it anywhere."""
         source = None
         for text in self._index.holders(quote):
-            if self._shown[text]:
+            if shown[text]:
                 return None
             source = source or (text if text in self._from_tools else None)
         return source

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
 
-from token_optimizer import Agent, Session, Usage
-from token_optimizer.formats import chat
-from token_optimizer.formats.logs import Recording
-from token_optimizer.formats.logs.recording import Json
-from token_optimizer.measure import prices, tokens, vocabularies
-from token_optimizer.replay.bill import Charge, Meter, Provider
+from token_optimizer import Session
+from token_optimizer.measure import tokens, vocabularies
+from token_optimizer.measure.bill import Forecast
+from token_optimizer.providers import chat
+from token_optimizer.replay.logs import Recording, Reply
+from token_optimizer.replay.logs.recording import Json
 from token_optimizer.replay.retrievals import Reader
 from token_optimizer.replay.sandbox import Sandbox
+from token_optimizer.replay.spending import spending
+from token_optimizer.sessions.history import Growing
+from token_optimizer.values import Agent, Prices, Prompt, Usage, events
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """One model call."""
+
+    prompt_tokens: int
+    cost: float
+    broke_cache: bool = False
+    """It changed a message that the provider still had cached."""
 
 
 @dataclass(frozen=True)
@@ -35,16 +47,15 @@ class Replayed:
     format: str
     model: str | None
     window: int | None
-    prices: prices.Prices
+    prices: Prices
     counter: tokens.Counter
     notes: tuple[str, ...]
     omitted_tokens: int | None
     """The system prompt and tools that usage reveals. None if the log has no usage."""
-    recorded_tokens: list[int | None]
-    """Each call's prompt as the provider counted it."""
-    expiries: int
-    signed: bool
+    binds_reasoning: bool
     """Some reply has reasoning that an edit before it would invalidate."""
+    spending: dict[str, float]
+    """The bill with no policy, in parts."""
     baseline: list[Charge]
     runs: dict[str, Run]
 
@@ -55,24 +66,26 @@ def replay(
     """`advance` is called once for each recorded call and profile."""
     agent = Agent("replay", sandboxes[0].settings, None, recording.provider, recording.model)
     _await_tokenizer(agent)
-    script = _Script(recording, Meter(agent))
+    players = {each.settings["profile"]: _Player(recording, agent) for each in sandboxes}
     runs = {}
-    for sandbox in sandboxes:
-        with sandbox.session(recording) as session:
-            runs[sandbox.settings["profile"]] = script.through(session, advance)
+    for sandbox, (profile, player) in zip(sandboxes, players.items(), strict=True):
+        with sandbox.session(recording, player.clock) as session:
+            runs[profile] = player.play(session, advance)
+    first = next(iter(players.values()))
+    others = (first.prices(r).cost(r.usage) for r in recording.other_replies if r.usage)
+    is_signed = any(message.get("thinking_blocks") for message in recording.messages)
     return Replayed(
         recording.name,
         recording.format,
         recording.model,
         session.agent.context_window,
-        script.meter.prices,
-        script.meter.counter,
+        agent.prices,
+        agent.counter,
         recording.notes,
-        script.omitted,
-        [reply.prompt_tokens for reply in recording.replies.values()],
-        len(script.expired),
-        any(node.signed for message in recording.messages for node in chat.read(message)),
-        script.as_recorded(),
+        first.omitted,
+        is_signed and agent.traits.reasoning == "bound",
+        spending(first.baseline, first.head + (first.omitted or 0)) | {"other": sum(others)},
+        [Charge(u.context or u.prompt, prices.cost(u)) for u, prices in first.baseline],
         runs,
     )
 
@@ -91,53 +104,84 @@ def _download_once(vocabulary: vocabularies.Vocabulary) -> None:
         vocabularies.download(vocabulary)
 
 
-class _Script:
-    def __init__(self, recording: Recording, meter: Meter) -> None:
-        self._recording, self.meter = recording, meter
-        self.omitted = self._omitted()
-        self._preamble = meter.tools(recording.tools) + (self.omitted or 0)
-        lifetime, replies = meter.prices.cache_seconds, recording.replies.items()
-        self.expired = {
-            index
-            for (_, before), (index, after) in pairwise(replies)
-            if lifetime and before.time and after.time and after.time - before.time > lifetime
-        }
+class _Player:
+    """Sends one recording through one session, on the recording's own clock."""
 
-    def as_recorded(self) -> list[Charge]:
-        provider, messages = Provider(self.meter, self._preamble), self._recording.messages
-        return [
-            provider.charge(messages[:index], messages[index], index in self.expired)
-            for index in self._recording.replies
-        ]
+    def __init__(self, recording: Recording, agent: Agent) -> None:
+        self._recording, self._agent, self._history = recording, agent, Growing()
+        self._prices = cache(lambda model: replace(agent, model=model).prices)
+        self._time = next((each.time for each in recording.replies.values() if each.time), 0)
+        self.baseline: list[tuple[Usage, Prices]] = []
+        self.omitted: int | None = None
+        self.head = 0
+        """The tokens of the system prompt and tools that the log holds."""
 
-    def through(self, session: Session, advance: Callable[[], None]) -> Run:
-        provider = Provider(self.meter, self._preamble + self.meter.tools(session.tools))
-        reader, tools = Reader(), [*self._recording.tools, *session.tools]
-        history: list[Json] = []
-        calls: list[list[Charge]] = []
+    def clock(self) -> float:
+        return self._time
+
+    def prices(self, reply: Reply) -> Prices:
+        """Those of the model that replied, if they are in the same unit as the session's."""
+        own, usual = self._prices(reply.model or self._agent.model), self._agent.prices
+        return own if own.known and usual.known else usual
+
+    def play(self, session: Session, advance: Callable[[], None]) -> Run:
+        reader, calls, prompt = Reader(), [], self._prompt()
         for index, message in enumerate(self._recording.messages):
-            if index in self._recording.replies:
-                request, expired = session.prepare(history, tools), index in self.expired
-                charges = []
-                if retrieval := reader.retrieval_before(message, request):
-                    charges.append(provider.charge(request, retrieval[0], expired))
-                    history += retrieval
-                    request, expired = session.prepare(history, tools), False
-                charges.append(provider.charge(request, message, expired))
-                if self.omitted and not calls:  # So that the omitted tokens count as pressure.
-                    session.record_usage(Usage(charges[-1].prompt_tokens))
-                calls.append(charges)
+            if reply := self._recording.replies.get(index):
+                self._time = max(self._time, reply.time or 0)
+                asked = replace(prompt, model=reply.model or prompt.model)
+                calls.append(self._call(session, asked, reply, message, reader))
                 advance()
-            history.append(message)
+            self._history.append(message)
             reader.remember(message)
-        last = session.agent.log.last("request")
-        return Run(calls, last.data["threshold"] if last else None)
+        return Run(calls, _last_request(session)["threshold"])
 
-    def _omitted(self) -> int | None:
-        """Taken from the earliest request, where a difference of tokenizers weighs least."""
-        recording, meter = self._recording, self.meter
-        for index, reply in recording.replies.items():
-            if reply.prompt_tokens:
-                logged = sum(map(meter.message, recording.messages[:index]))
-                return max(0, reply.prompt_tokens - logged - meter.tools(recording.tools))
-        return None
+    def _prompt(self) -> Prompt:
+        """A coding agent marks its system prompt and its last message, which leaves us one."""
+        recording = self._recording
+        prompt = Prompt(self._history, None, recording.tools, model=recording.model, is_whole=True)
+        if self._agent.traits.cache != "anthropic":
+            return prompt
+        is_long = any(r.usage and r.usage.long_cache_write for r in recording.replies.values())
+        seconds = 3600 if is_long else 300
+        return replace(prompt, head_breakpoints=(seconds, seconds), closing_breakpoint=seconds)
+
+    def _call(
+        self, session: Session, prompt: Prompt, reply: Reply, message: Json, reader: Reader
+    ) -> list[Charge]:
+        session.decide(prompt)
+        request, agent = _last_request(session), session.agent
+        forecast, prices = Forecast(**request["forecast"]), self.prices(reply)
+        if (
+            excess := request["history"] - forecast.baseline
+        ):  # What the window would have held back.
+            cached = forecast.baseline_cached and forecast.baseline_cached + excess
+            forecast = replace(forecast, baseline=request["history"], baseline_cached=cached)
+        if not self.baseline:
+            system = (node for node in session.surface[:1] if node.role == "system")
+            self.head = forecast.baseline - session.surface.baseline()
+            self.head += sum(node.tokens for node in system)
+        if reply.usage and self.omitted is None:
+            self.omitted = max(0, reply.usage.prompt - forecast.baseline)
+        output = reply.usage.output if reply.usage else agent.tokens(*chat.read(message))
+        self.baseline.append((reply.usage or forecast.baseline_usage(output), prices))
+        billed = forecast.billed_for(reply.usage) if reply.usage else forecast.usage(output)
+
+        def charge(usage: Usage) -> Charge:
+            if reply.usage:
+                session.record_usage(usage)
+            return Charge(usage.prompt, prices.cost(usage), forecast.cut and forecast.warm)
+
+        if not (retrieval := reader.retrieval_before(message, session.surface)):
+            return [charge(billed)]
+        first = charge(replace(billed, output=agent.tokens(*chat.read(retrieval[0]))))
+        self._history += retrieval
+        session.decide(prompt)
+        forecast = Forecast(**_last_request(session)["forecast"])
+        return [first, charge(forecast.usage(output))]
+
+
+def _last_request(session: Session) -> events.Request:
+    last = session.agent.log.last(events.REQUEST)
+    assert last
+    return last.data

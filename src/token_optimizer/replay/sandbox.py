@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from itertools import count
 
 from token_optimizer import Host, Session, hookimpl, mount, settings
-from token_optimizer.formats.logs import Recording
-from token_optimizer.host.composition import Patch, compose, find_home
-from token_optimizer.spills import Unavailable
+from token_optimizer.errors import Unavailable
+from token_optimizer.loader.composition import Patch, compose, find_home
+from token_optimizer.replay.logs import Recording
+from token_optimizer.sessions.host import Clock
 from token_optimizer.values.messages import spill_id
 from token_optimizer.values.results import Artifact
 
@@ -36,9 +37,9 @@ class Sandbox:
         manager.register(self._archive)
 
     @contextmanager
-    def session(self, recording: Recording) -> Iterator[Session]:
+    def session(self, recording: Recording, clock: Clock) -> Iterator[Session]:
         """A session that is forgotten afterwards, so that a large folder needs no more memory."""
-        with Host([], self._context) as host:
+        with Host([], self._context, clock) as host:
             yield host.session(
                 f"replay-{next(self._numbers)}",
                 model=recording.model,

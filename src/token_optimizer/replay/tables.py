@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 
 from token_optimizer.dashboard.markup import counted
-from token_optimizer.replay.bill import common_start
+from token_optimizer.measure.report import short_count, short_money
 from token_optimizer.replay.report import Figures, change
-from token_optimizer.reports import short_count, short_money
+from token_optimizer.replay.spending import PARTS
 
 COLUMNS = ("Calls", "Prompt tokens", "Bill", "Cache breaks", "Likely retrievals")
 
@@ -33,6 +33,15 @@ def comparison(totals: Figures) -> list[tuple[str, str, str, float | None]]:
     ]
 
 
+def spending(totals: Figures) -> list[tuple[str, str, str]]:
+    """Where the money went with no policy: each part, its sum and its share."""
+    whole = totals["baseline_bill"]
+    return [
+        (PARTS[part], short_money(whole and whole * share), f"{share:.0%}")
+        for part, share in totals["baseline_shares"].items()
+    ]
+
+
 def row(figures: Figures) -> list[str]:
     """The cells under `COLUMNS`."""
     return [
@@ -47,8 +56,9 @@ def row(figures: Figures) -> list[str]:
 def short_names(sessions: Sequence[Figures]) -> list[str]:
     """The sessions' paths, without the folder that they all lie in."""
     names = [each["name"] for each in sessions]
-    folder = common_start(min(names), max(names))
-    folder = names[0].rfind(os.sep, 0, folder) + 1
+    first, last = min(names), max(names)
+    shared = next((at for at, char in enumerate(first) if char != last[at]), len(first))
+    folder = first.rfind(os.sep, 0, shared) + 1
     return [name[folder:] for name in names]
 
 

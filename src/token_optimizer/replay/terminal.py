@@ -23,6 +23,7 @@ def show(report: Figures, console: Console) -> None:
     if len(report["profiles"]) > 1:
         rows = ([name, *tables.row(each)] for name, each in report["profiles"].items())
         console.print(_table(("Profile", *tables.COLUMNS), rows))
+    console.print(_table(("Where the money went", "Bill", "Share"), tables.spending(totals)))
     compared = tables.comparison(totals)
     rows = ([*cells, "" if ratio is None else change(ratio)] for *cells, ratio in compared)
     console.print(_table(("", "No policy", report["profile"], "Change"), rows))

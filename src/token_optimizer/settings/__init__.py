@@ -48,11 +48,18 @@ class Settings(Mapping[str, Any]):
         return _any_of(*self["keepTools"]).match(tool) is not None
 
     def for_tool(self, tool: str) -> dict[str, Any]:
-        """What `tools` says about this tool. Where patterns disagree, the later one stands."""
-        chosen = {"reduce": True, "age": True, "budgetTokens": None}
-        for pattern, keys in self["tools"].items() if self.is_active("tools") else ():
-            chosen |= keys if _any_of(pattern).match(tool) else {}
-        return chosen
+        """What `tools` says about this tool."""
+        given = self._matching("tools", tool) if self["tools"] and self.is_active("tools") else {}
+        return {"reduce": True, "age": True, "budgetTokens": None, **given}
+
+    def for_model(self, model: str | None) -> dict[str, Any]:
+        """The entries of the table of models that `models` overrides for this one."""
+        return self._matching("models", model or "")
+
+    def _matching(self, key: str, name: str) -> dict[str, Any]:
+        """Where patterns disagree, the later one stands."""
+        matching = (keys for pattern, keys in self[key].items() if _any_of(pattern).match(name))
+        return {key: value for keys in matching for key, value in keys.items()}
 
     def marker_mode(self, chars: int) -> str:
         """The `mode` that the marker gives for an original of this size."""

@@ -11,7 +11,7 @@ from token_optimizer.settings import engine, rules, selector
 from token_optimizer.settings.rules import BadKey, Check
 
 PROFILES = ("lean", "classic", *selector.PROFILES)
-LIVE = ("compaction", "auto", "ageing", "keepTools", "tools", "prices", "retentionDays")
+LIVE = ("compaction", "auto", "ageing", "keepTools", "tools", "models", "prices", "retentionDays")
 """Keys that reach every session from the next load. A session freezes the rest."""
 
 INSTRUCTION_TOOLS = [
@@ -47,6 +47,18 @@ def _tokenizer(key: str, value: Any) -> str:
 
 _PRICE = rules.number("a price of 0 or more", lambda value: value >= 0)
 _TOOL_KEYS = {"reduce": rules.boolean, "age": rules.boolean, "budgetTokens": rules.integer(300)}
+_PRICE_KEYS = ("input", "cacheRead", "cacheWrite", "longCacheWrite", "output")
+_MODEL_KEYS = {
+    "reasoning": rules.one_of("bound", "free", "required"),
+    "keepsReasoning": rules.boolean,
+    "cache": rules.one_of("prefix", "anthropic", "openai"),
+    "cacheSeconds": rules.integer(1),
+    "minCacheTokens": rules.integer(0),
+    "tokenScale": rules.number("a number from 0.1 to 10", lambda value: 0.1 <= value <= 10),
+    "callTokens": rules.integer(0, 10_000),
+    "images": rules.one_of("pixels", "deepseek-v4", "deepseek-v4.1"),
+    "maxImageTokens": rules.integer(1),
+}
 _PERCENT = rules.integer(50, 90)
 _ENGINE_DEFAULTS = {
     "retainRatio": engine.RETAIN_RATIO,
@@ -71,9 +83,8 @@ KEYS: dict[str, Key] = {
     "archiveRoot": Key(_path),
     "retentionDays": Key(rules.number("a number of days above 0", lambda value: value > 0)),
     "tokenizer": Key(_tokenizer),
-    "prices": Key(
-        rules.mapping(dict.fromkeys(("input", "cacheRead", "cacheWrite", "output"), _PRICE))
-    ),
+    "models": Key(rules.by_name(rules.mapping(_MODEL_KEYS)), {}),
+    "prices": Key(rules.mapping(dict.fromkeys(_PRICE_KEYS, _PRICE))),
     "compaction": Key(rules.boolean, True),
     "ageing": Key(rules.boolean, True, ("lean", *selector.AGEING_PROFILES)),
     "auto": Key(rules.boolean, True),

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from token_optimizer.measure.blocks import block_tokens, sealed_tokens
+from token_optimizer.measure.images import image_tokens
+from token_optimizer.measure.models import Traits, traits_of
 from token_optimizer.measure.prices import Prices, prices_for
 from token_optimizer.measure.tokens import Counter, counter_for
 from token_optimizer.reducers.instructions import is_instruction
 from token_optimizer.settings import Settings
-from token_optimizer.values.events import EventLog, MemoryLog
+from token_optimizer.values.log import SessionLog
 from token_optimizer.values.messages import Node
 
 NODE_TOKENS = 4
@@ -26,7 +29,9 @@ class Agent:
     context_window: int | None = None
     max_output_tokens: int | None = None
     preset: str | None = None
-    log: EventLog = field(default_factory=MemoryLog, compare=False, repr=False)
+    log: SessionLog = field(default_factory=SessionLog, compare=False, repr=False)
+    scale: float = 1.0
+    """What this session's usage has shown our counts to need, on top of the model's own scale."""
 
     @property
     def counter(self) -> Counter:
@@ -34,18 +39,45 @@ class Agent:
         return counter_for(self.provider, self.model, settings["tokenizer"], settings.home)
 
     @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.model, self.settings.for_model(self.model))
+
+    @cached_property
     def prices(self) -> Prices:
         return prices_for(self.provider, self.model, self.settings["prices"])
 
-    def may_hide(self, result: Node) -> bool:
+    def may_age(self, result: Node) -> bool:
         """Whether a placeholder may stand in for this result once it is old."""
-        if any(media.kind == "structured" for media in result.media) or not result.text:
+        if result.is_running or any(media.kind == "structured" for media in result.media):
             return False
         settings, tool = self.settings, result.tool
         return settings.for_tool(tool)["age"] and not (
             settings.keeps(tool) or is_instruction(result.text)
         )
 
+    def count(self, text: str) -> int:
+        """The tokens that the provider will bill for `text`."""
+        if (counter := self.counter).exact or not text:
+            return counter.count(text)
+        return round(counter.count(text) * self.traits.token_scale * self.scale)
+
     def cost(self, text: str) -> int:
-        """The tokens of a node that shows `text`."""
-        return NODE_TOKENS + self.counter.count(text)
+        """The tokens of a node that shows only `text`."""
+        return NODE_TOKENS + self.count(text)
+
+    def tokens(self, node: Node) -> int:
+        """The tokens of all that a node holds, so that a cut which removes it frees them."""
+        count, traits = self.count, self.traits
+        tokens = self.cost(node.text)
+        if node.calls:
+            tokens += sum(count(call.name) + count(call.arguments) for call in node.calls)
+            tokens += round(len(node.calls) * traits.call_tokens * self.scale)
+        # Where the provider drops reasoning at each turn, none is counted, and none is claimed.
+        if (node.reasoning or node.sealed) and (traits.keeps_reasoning or not node.signed):
+            tokens += max(count(node.reasoning), round(sealed_tokens(node.sealed) * self.scale))
+        for media in node.media:
+            if media.kind == "image":
+                tokens += image_tokens(traits, media.size)
+            elif media.kind != "structured":
+                tokens += block_tokens(media.data, count)
+        return tokens

@@ -1,63 +1,178 @@
-"""Events: what a session's log holds, and the folds over them."""
+"""The kinds of event in a session's log, each with the type of its data."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
 
-Figures = dict[str, Any]
+from token_optimizer.values.log import Kind
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
-    """One record. docs/storage.md lists the kinds and their data."""
-
-    kind: str
-    data: Mapping[str, Any]
-    time: float
-    seq: int = 0
-    """Its number in the session, from 1; 0 until it is stored."""
-    inherited: bool = False
-    """A decision that a fork copied from its parent."""
-
-
-class EventLog(Protocol):
-    """One session's events, as plugins use them."""
-
-    def record(self, kind: str, /, **data: Any) -> None:
-        """Add an event. Its data must be JSON."""
-
-    def last(self, kind: str) -> Event | None: ...
-
-    def events(self, kind: str) -> Iterator[Event]:
-        """Every event of a kind, oldest first. It reads the whole log, so not for each step."""
+class StoredEdit(TypedDict):
+    keys: Sequence[str]
+    text: str | None
+    form: str
+    spill: str
+    note: bool
+    needs: Sequence[str]
+    words: Sequence[str]
+    version: int
+    baseline: int
+    call_id: str
+    hash: str
+    keeps_media: bool
+    spoken: Sequence[str]
 
 
-class MemoryLog:
-    """The log of a host that has none of its own. It keeps the last event of each kind."""
-
-    def __init__(self) -> None:
-        self._last: dict[str, Event] = {}
-
-    def record(self, kind: str, /, **data: Any) -> None:
-        self._last[kind] = Event(kind, data, time.time())
-
-    def last(self, kind: str) -> Event | None:
-        return self._last.get(kind)
-
-    def events(self, kind: str) -> Iterator[Event]:
-        return (event for event in self._last.values() if event.kind == kind)
-
-
-@dataclass(frozen=True)
-class Projection:
-    """A pure fold over a session's events. Its state must be JSON."""
+class Result(TypedDict):
+    """The form that a new result was given."""
 
     key: str
+    tool: str
+    reason: str
+    originalChars: int
+    tokensBefore: int
+    tokensAfter: int
+    exact: bool
+    mode: NotRequired[str]
+    savedChars: NotRequired[int]
+    edit: NotRequired[StoredEdit]
+
+
+class Cut(TypedDict):
+    """Edits of several nodes, made together."""
+
     version: int
-    """Raise it when the fold changes, so that stored states are folded again."""
-    initial: Figures
-    apply: Callable[[Figures, Event], Figures]
-    view: Callable[[Figures], Figures] = dict
+    anchor: str
+    """The node after which it applies, so that a rewind past that node undoes it."""
+    component: str
+    details: Mapping[str, Any]
+    edits: list[StoredEdit]
+    invalidates: bool
+    """Whether the signed reasoning after its first edit is left out, as the model binds it."""
+    reasoningThrough: str | None
+    """The node up to which signed reasoning is left out as old."""
+    nextCut: str | None
+    tokensBefore: int
+    tokensAfter: int
+    exact: bool
+    cached: int
+    """How many leading nodes the provider can still read from its cache."""
+    baselineCached: int
+    """The tokens of history that it could have read without the cut."""
+
+
+class Money(TypedDict):
+    """What an event adds to the two bills, and the bills so far, in the currency of the prices."""
+
+    cost: float
+    baselineCost: float
+    spent: float
+    baselineSpent: float
+
+
+class Cache(TypedDict):
+    """What a request leaves in the provider's cache."""
+
+    head: str
+    """A digest of its model, system prompt and tools."""
+    seconds: int | None
+    entries: list[list[int]]
+    """Each stored prefix, as its number of nodes and their digest. The first is the longest."""
+    held: list[int]
+    """The prefixes at which we placed a breakpoint."""
+
+
+class Request(Money):
+    tip: str
+    """The key of its last node."""
+    model: str | None
+    forecast: dict[str, Any]
+    """The fields of a `Forecast`."""
+    counted: int
+    """Its tokens by our own count, before usage corrects that."""
+    edited: bool
+    """Whether it differs from the request before in more than having grown."""
+    history: int
+    """The baseline's tokens, had no window limited them."""
+    cache: Cache
+    hasTools: bool
+    hasSteps: bool
+    marksEnd: bool
+    """With the two above, what a side request would differ in."""
+    retrievalTokens: int
+    """The tokens of the reply before it, if all that reply did was retrieve."""
+    window: int | None
+    threshold: int | None
+    exact: bool
+    priced: bool
+
+
+class Learned(TypedDict):
+    """What a session's usage has shown about its provider."""
+
+    scale: float
+    """Billed tokens over those that the table of models predicts."""
+    grown: list[float]
+    """How much the prompt has grown in all: as predicted, and as billed."""
+    last: list[float]
+    """The last request's time, and its tokens as predicted and as billed."""
+    uncounted: int
+    """The billed tokens that our count lacks, such as a system prompt that we are not given."""
+    uncachedRequests: int
+    """How many requests in a row neither read nor wrote the cache."""
+    lostPrefixes: int
+    """How many cuts lost the prefix that they should have kept."""
+    seconds: int | None
+    """How long the cache has been seen to last."""
+
+
+class Billed(Money):
+    """A reply's usage. Its costs correct those that were forecast for its request."""
+
+    usage: dict[str, int]
+    model: str | None
+    correction: int
+    """The billed prompt tokens less the forecast ones."""
+    learned: Learned
+
+
+class SummaryEnd(TypedDict):
+    compactionId: str
+    pressure: int
+    error: NotRequired[str]
+    usage: NotRequired[dict[str, int]]
+    measured: NotRequired[bool]
+    """Whether `usage` is the provider's, and not our count."""
+    cost: NotRequired[float]
+
+
+class Retrieval(TypedDict):
+    tool: str
+    tokens: int
+    failed: bool
+
+
+class Failure(TypedDict):
+    operation: str
+    errorName: str
+    errorMessage: str
+
+
+Facts = Mapping[str, Any]
+
+START = Kind[Facts]("session/start")
+RESULT = Kind[Result]("tool/result")
+CUT = Kind[Cut]("surface/cut")
+REQUEST = Kind[Request]("request")
+SIDE_REQUEST = Kind[Mapping[str, int]]("request/side")
+REFUSED = Kind[Money]("request/refused")
+USAGE = Kind[Billed]("usage")
+REPLY = Kind[Mapping[str, str]]("reply")
+RETRIEVAL = Kind[Retrieval]("retrieval")
+SUMMARY_START = Kind[SummaryEnd]("compaction/start")
+SUMMARY = Kind[Facts]("compaction/summary")
+SUMMARY_END = Kind[SummaryEnd]("compaction/end")
+OVERFLOW = Kind[Facts]("compaction/overflow")
+SKIP = Kind[Facts]("skip")
+FAILURE = Kind[Failure]("failure")

@@ -12,6 +12,10 @@ from typing import Any, Literal, NamedTuple
 Role = Literal["system", "user", "assistant", "tool"]
 ORIGINAL = -1
 FRESH = 0
+WORDS = "words"
+"""The form of a reply of which only the text is left."""
+ALONE = "alone"
+"""The form of a reply whose old reasoning has been left out."""
 RESTORED = "restored"
 """The form of a result that has got back the text to which it pointed."""
 
@@ -54,8 +58,9 @@ class Call:
 class Media:
     """A block that is not text. `data` is its URL, its base64 or its JSON."""
 
-    kind: Literal["image", "structured", "other"]
-    """`structured` marks a result that its framework reads back, so its text has to stay."""
+    kind: Literal["image", "structured", "compaction", "other"]
+    """`structured` marks a result that its framework reads back, so its text has to stay.
+    `compaction` is the provider's own summary of all that is before it."""
     data: str
     size: tuple[int, int] | None = None
 
@@ -83,7 +88,17 @@ class Node:
     """Its text blocks, if it has several. In `text` each starts on a new line."""
     reasoning: str = ""
     signed: bool = False
-    """Its reasoning is bound to everything before it, so an earlier edit invalidates it."""
+    """Its reasoning bears the provider's signature, or is encrypted."""
+    sealed: str = ""
+    """That signature or encrypted text. Its length tells how much reasoning is billed."""
+    only_reasoning: bool = False
+    """It is an item of reasoning alone, as the Responses API has them."""
+    needs_reasoning: bool = False
+    """The provider refuses it without the item of reasoning that led to it."""
+    breakpoints: tuple[int, ...] = ()
+    """The lifetime, in seconds, of each cache marker that the caller put in its message."""
+    is_running: bool = False
+    """A result that leaves its call open, so that a later one can follow."""
     joined: bool = False
     """It carries on what came before, as a server tool's late result does, so no cut parts them."""
     settled: bool = False
@@ -150,20 +165,6 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Usage:
-    """The tokens that a provider billed. The three prompt counts do not overlap."""
-
-    uncached: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    output: int = 0
-
-    @property
-    def prompt(self) -> int:
-        return self.uncached + self.cache_read + self.cache_write
 
 
 class SummaryRequest(list[Any]):

@@ -6,8 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from token_optimizer.measure.prices import Prices
 from token_optimizer.values.agent import Agent
-from token_optimizer.values.messages import Node, Summary
+from token_optimizer.values.events import SummaryEnd
+from token_optimizer.values.messages import Summary
+from token_optimizer.values.prompt import Prompt
 from token_optimizer.values.surface import Surface
 
 
@@ -25,6 +28,8 @@ class Edit:
     words: tuple[str, ...] = ()
     keeps_media: bool = True
     """Whether the result's images and other blocks stay beside `text`."""
+    keeps_words: bool = False
+    """Whether the text of the replies that a note replaces stays before it, in the agent's role."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,12 @@ class Plan:
     edits: tuple[Edit, ...]
     details: Mapping[str, Any] = field(default_factory=dict)
     """Figures to store with the cut. No content."""
-    closing: tuple[str, Mapping[str, Any]] | None = None
-    """The kind and data of an event to store right after the cut."""
+    closing: SummaryEnd | None = None
+    """The end of the summary's bracket, to store right after the cut."""
+    reasoning_through: str | None = None
+    """The key of a result. Signed reasoning goes too, from the first edit up to there."""
+    next_cut: str | None = None
+    """The key of the node at which the next cut is likely to start, if before this one's end."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +77,21 @@ class Step:
 
     agent: Agent
     surface: Surface
+    prices: Prices
+    """As this request is billed: at its length, and for the lifetime of its cache."""
     overhead: int = 0
     """The prompt's tokens beyond the surface: system prompt, tools, and what usage has shown."""
     sent: int = 0
     """How many leading nodes earlier requests have carried."""
     cached: int = 0
     """How many leading nodes the provider should still have cached."""
+    breakpoints: tuple[int, ...] | None = None
+    """The positions up to which it can read the cache after a later edit. None for any."""
+    bills: tuple[float, float] | None = None
+    """What the session has cost, and would have without us. None before its first request."""
+    prompt: Prompt = field(default_factory=lambda: Prompt(()))
+    replies_are_fixed: bool = False
+    """The host can remove a reply, but cannot change one."""
     limits: Limits | None = None
     applied: tuple[Plan, ...] = ()
     """The plans already carried out for this request."""
@@ -85,26 +103,32 @@ class Step:
         return self.overhead + self.surface.tokens()
 
     @property
-    def is_pressed(self) -> bool:
+    def at_threshold(self) -> bool:
         """Whether the prompt has reached the compaction threshold."""
         return self.limits is not None and self.pressure >= self.limits.threshold
 
+    def cached_after(self, position: int) -> int:
+        """How many leading nodes stay cached after an edit at `position`."""
+        if position >= self.cached or self.breakpoints is None:
+            return min(position, self.cached)
+        return max((each for each in self.breakpoints if each <= position), default=0)
+
+    def cache_lost(self, position: int) -> int:
+        """The cached tokens that an edit at `position` makes the provider read anew."""
+        if position >= self.cached:
+            return 0
+        kept = self.cached_after(position)
+        loses_head = not kept and self.breakpoints is not None and 0 not in self.breakpoints
+        return self.surface.tokens(kept, self.cached) + self.overhead * loses_head
+
     @property
-    def may_edit_sent(self) -> bool:
-        """An edit costs the model its signed reasoning, so it waits for a user turn or pressure."""
-        if not self.surface.view(_Signatures).present:
-            return True
-        # A host may add words of its own to a result; the user's turn follows a finished reply.
-        new = self.surface[self.surface.seen - 1 :]
-        at_user_turn = new[-1].role == "user" and not any(node.role == "tool" for node in new)
-        return self.is_pressed or at_user_turn
+    def at_user_turn(self) -> bool:
+        """A host may add words of its own to a result; the user's turn follows a finished reply."""
+        new = [node for node in self.surface[self.surface.seen :] if node.role != "system"]
+        return bool(new) and new[-1].role == "user" and not any(n.role == "tool" for n in new)
 
-
-class _Signatures:
-    present = False
-
-    def add(self, position: int, node: Node) -> None:
-        self.present = self.present or node.signed
-
-    def withdraw(self, node: Node) -> None:
-        """Only a reply is signed."""
+    @property
+    def must_wait_for_user(self) -> bool:
+        """An edit costs a model its bound reasoning, so waits for a user turn or the threshold."""
+        is_bound = self.agent.traits.reasoning == "bound" and self.surface.has_signatures
+        return is_bound and not (self.at_threshold or self.at_user_turn)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from token_optimizer.excerpts import Document
+from token_optimizer.originals.excerpts import Document
 from token_optimizer.values.messages import Node
 
 RETRIEVAL_TOOLS = ("retrieve_spill", "context_compression_retrieve")

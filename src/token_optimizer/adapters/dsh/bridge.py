@@ -16,10 +16,11 @@ from token_optimizer.adapters.dsh.channel import Json
 from token_optimizer.adapters.dsh.mirror import Mirror
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
 from token_optimizer.settings import ROW, SWITCHED_OFF, Settings, validate
 from token_optimizer.settings.keys import KEYS, PROFILES
+from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.results import ToolResult
 
@@ -125,7 +126,7 @@ def _reduced(session: Session, decide: Callable[[ToolResult], str], request: Jso
     # The bundle has the tool's own text already, but must not copy what a plugin took out of it.
     own = "".join(result.blocks) or result.text
     copies = [{k: v for k, v in copy.items() if v != own} for copy in _copies.get()]
-    decided = session.agent.log.last("tool/result")
+    decided = session.agent.log.last(events.RESULT)
     edit = decided.data.get("edit", {}) if decided else {}
     blocked = edit.get("text") == text and not edit["keeps_media"]
     return {"text": text, "copies": copies, "blocked": blocked}

@@ -6,9 +6,11 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from token_optimizer.formats.blocks import read_content
+from token_optimizer.measure.models import is_claude
+from token_optimizer.providers.blocks import read_content
 from token_optimizer.values.messages import FRESH, Call, Media, Node, Tool
 
+REPLIES_ARE_FIXED = True
 FROM_HOST = "host"
 """The form of a message that DSH wrote in the user's role."""
 _SPOKEN = ("user", "user-question-reply", "agent-message", "skill-invocation")
@@ -29,8 +31,8 @@ def read(message: Any) -> list[Node]:
     if role == "assistant":
         calls = tuple(Call(b["id"], b["name"], b["arguments"]) for b in blocks("tool-call"))
         reasoning = "".join(block["text"] for block in blocks("reasoning"))
-        # Of the models that DSH can route to, only Claude binds its reasoning to the history.
-        signed = bool(reasoning) and "claude" in message.get("model", "").lower()
+        # Of the models that DSH can route to, only Claude signs its reasoning.
+        signed = bool(reasoning) and is_claude(message.get("model"))
         return [Node(role, calls=calls, reasoning=reasoning, signed=signed, **content)]
     if message.get("head"):
         return [Node("system", **content)]

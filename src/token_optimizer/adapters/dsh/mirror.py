@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from token_optimizer.adapters.dsh import messages
 from token_optimizer.adapters.dsh.channel import Json
 from token_optimizer.errors import TokenOptimizerError
-from token_optimizer.host.host import Host
-from token_optimizer.host.session import Session
-from token_optimizer.values.messages import Node, Summary, SummaryRequest, Usage
+from token_optimizer.sessions.host import Host
+from token_optimizer.sessions.session import Session
+from token_optimizer.values import Node, Summary, SummaryRequest, Usage
 
 
 class Mirror:

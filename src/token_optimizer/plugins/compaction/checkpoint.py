@@ -82,7 +82,7 @@ def _carried(
     The user's first message may take twice the budget. Then come the others from the newest back,
     then the results of `keepTools`. Only the first and the newest are shortened to fit.
     """
-    count, quotes = agent.counter.count, list(_quotes(agent, nodes))
+    count, quotes = agent.count, list(_quotes(agent, nodes))
     said = [at for at, quote in enumerate(quotes) if quote.startswith("<user>")]
     chosen: dict[int, str] = {}
     left = budget

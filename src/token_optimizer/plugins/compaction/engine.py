@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from token_optimizer.context import Context
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
 from token_optimizer.plugins.compaction import shrink, summary
 from token_optimizer.plugins.compaction.checkpoint import Checkpoint
 from token_optimizer.plugins.compaction.policy import Range, limits_for, policy_for
 from token_optimizer.settings import engine, rules
+from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.plans import Limits, Plan, Step
 
@@ -85,8 +86,10 @@ class _Automatic:
             if attempt > job.policy["maxOverflowRetries"]:
                 return None
             tip = step.surface[-1].key if step.surface else ""
-            log.record("compaction/overflow", tip=tip, attempt=attempt, goal=_overflow_goal(step))
-        overflow = log.last("compaction/overflow")
+            log.record(
+                events.OVERFLOW, {"tip": tip, "attempt": attempt, "goal": _overflow_goal(step)}
+            )
+        overflow = log.last(events.OVERFLOW)
         assert overflow
         job.goal = overflow.data["goal"]
         if job.plans_made:
@@ -96,7 +99,7 @@ class _Automatic:
 
 def _overflow_attempt(step: Step) -> int:
     """A reply, seen as new history or as usage, starts the count again."""
-    last, usage = step.agent.log.last("compaction/overflow"), step.agent.log.last("usage")
+    last, usage = step.agent.log.last(events.OVERFLOW), step.agent.log.last(events.USAGE)
     if not last or not step.surface or last.data["tip"] != step.surface[-1].key:
         return 1
     return 1 if usage and usage.seq > last.seq else int(last.data["attempt"]) + 1
@@ -132,7 +135,7 @@ class _Job:
         if self.plans_made.count(summary.COMPONENT) > self.policy["compactionRetries"]:
             return False
         log = self._step.agent.log
-        end, cut = log.last("compaction/end"), log.last("surface/cut")
+        end, cut = log.last(events.SUMMARY_END), log.last(events.CUT)
         if not end or "error" not in end.data or (cut and cut.seq > end.seq > 0):
             return True
         return bool(abs(self._step.pressure - end.data["pressure"]) >= _RETRY_GROWTH * self.goal)

@@ -52,7 +52,11 @@ class Range:
 
     @classmethod
     def up_to(cls, surface: Surface, end: int) -> Range:
+        """The provider's own summary stays, and so does a call that is still running."""
+        start, end = surface.compacted and surface.compacted + 1, min(end, surface.first_running)
         while not surface.can_cut(end):
             end -= 1
-        nodes = [node for node in surface[:end] if node.role != "system"]
+        while not surface.can_cut(start):
+            start += 1
+        nodes = [node for node in surface[start:end] if node.role != "system"]
         return cls(end, nodes, sum(node.tokens for node in nodes))

@@ -24,11 +24,12 @@ _LEAST_CLIPPED_TOKENS = 300
 def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     """Put placeholders in place of the old results, if that alone frees `needed` tokens."""
     agent = step.agent
-    results = [node for node in old.nodes if node.role == "tool" and agent.may_hide(node)]
+    results = [node for node in old.nodes if node.role == "tool" and agent.may_age(node)]
     edits, freed = [], 0
     for node in results:
         spill = node.original_id
-        text = with_reminders(placeholders.for_result(spill, ()), node.text)
+        stub = placeholders.for_result(placeholders.result(spill, node.baseline))
+        text = with_reminders(stub, node.text)
         before = agent.cost(node.text) if node.media else node.tokens
         if node.is_current and before > 2 * agent.cost(text):
             edits.append((node, Edit((node.key,), text, "aged", spill)))
@@ -43,7 +44,7 @@ def fold(
     step: Step, old: Range, checkpoint: Checkpoint, budget: int, archive: Archive
 ) -> Plan | None:
     """Replace the old range with a checkpoint that lists its last steps in place of a summary."""
-    count = step.agent.counter.count
+    count = step.agent.count
     earlier = "".join(map(summary_in, old.nodes)).partition(_OUTLINE)[0].strip()
     earlier = earlier if count(earlier) <= budget else ""
     outline: list[str] = []

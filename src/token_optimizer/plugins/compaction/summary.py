@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
-from typing import Any
 
 from token_optimizer import diagnostics
-from token_optimizer.context import Context
+from token_optimizer.loader.context import Context
 from token_optimizer.plugins.compaction.checkpoint import FORM, Checkpoint, bare
 from token_optimizer.plugins.compaction.policy import Policy, Range
+from token_optimizer.values import Usage, events
 from token_optimizer.values.messages import Summary
 from token_optimizer.values.plans import Plan, Step, SummaryOrder
 
@@ -63,27 +63,30 @@ def summarise(
     The bracket is no lock: a start that a crash left open blocks nothing.
     """
     assert step.summarize
-    agent, bracket = step.agent, {"compactionId": os.urandom(8).hex(), "pressure": step.pressure}
+    agent = step.agent
+    bracket = events.SummaryEnd(compactionId=os.urandom(8).hex(), pressure=step.pressure)
     context.archive_all(agent, checkpoint.originals)
-    agent.log.record("compaction/start", **bracket)
+    agent.log.record(events.SUMMARY_START, bracket)
     try:
         reply = step.summarize(order)
     except Exception as error:
         context.fail(agent, "summary", error)
-        agent.log.record("compaction/end", **bracket, error=diagnostics.describe(error))
+        agent.log.record(events.SUMMARY_END, bracket | {"error": diagnostics.describe(error)})
         return None
-    edit, bill = checkpoint.edit(reply.text), _bill(step, order, reply)
+    edit, usage = checkpoint.edit(reply.text), reply.usage or _counted(step, order, reply)
+    cost = replace(agent, provider=order.provider, model=order.model).prices.cost(usage)
+    end = bracket | {"usage": dict(vars(usage)), "measured": bool(reply.usage), "cost": cost}
     if not reply.committed:
         problem = None
         if not bare(reply.text):
             problem = "the summary is empty"
-        elif reply.cut_off or bill["outputTokens"] >= order.max_tokens:
+        elif reply.cut_off or usage.output >= order.max_tokens:
             problem = "the summary was cut off by maxTokens"
         elif agent.cost(edit.text) > _LARGEST_SHARE * old.tokens:
             problem = "the summary is barely smaller than what it would replace"
         if problem:
             context.warn_once("a summary was turned down", cause=problem)
-            agent.log.record("compaction/end", **bracket, **bill, error=problem)
+            agent.log.record(events.SUMMARY_END, end | {"error": problem})
             return None
     details = {
         "compactionId": bracket["compactionId"],
@@ -92,18 +95,14 @@ def summarise(
         "model": order.model,
         "maxTokens": order.max_tokens,
     }
-    agent.log.record(
-        "compaction/summary",
-        **details,
-        tip=step.surface[step.surface.seen - 1].key,
-        lost=_summaries_lost(step),
-    )
-    return Plan(COMPONENT, (edit,), details, closing=("compaction/end", {**bracket, **bill}))
+    tip = step.surface[step.surface.seen - 1].key
+    agent.log.record(events.SUMMARY, {**details, "tip": tip, "lost": _summaries_lost(step)})
+    return Plan(COMPONENT, (edit,), details, closing=end)
 
 
 def _summaries_lost(step: Step) -> int:
     """How many summaries in a row the caller has undone by editing or trimming their range."""
-    last = step.agent.log.last("compaction/summary")
+    last = step.agent.log.last(events.SUMMARY)
     if last is None or step.surface.position(last.data["tip"]) is None:
         return 0
     standing = any(node.form == FORM for node in step.surface)
@@ -114,16 +113,10 @@ def _prompt_tokens(step: Step, end: int) -> int:
     return step.overhead + step.surface.tokens(0, end) + step.agent.cost(INSTRUCTION)
 
 
-def _bill(step: Step, order: SummaryOrder, reply: Summary) -> dict[str, Any]:
-    """What the summary request cost: as the provider reported it, or else by our count."""
-    agent, usage = step.agent, reply.usage
+def _counted(step: Step, order: SummaryOrder, reply: Summary) -> Usage:
+    """The summary request by our count, where the provider has reported none."""
+    agent, kept = step.agent, step.cached_after(order.end)
     same_model = (order.provider, order.model) == (agent.provider, agent.model)
-    prices = replace(agent, provider=order.provider, model=order.model).prices
-    cached = step.overhead + step.surface.tokens(0, min(step.cached, order.end))
-    return {
-        "promptTokens": usage.prompt if usage else _prompt_tokens(step, order.end),
-        "cachedTokens": usage.cache_read if usage else cached if same_model and step.cached else 0,
-        "outputTokens": usage.output if usage else agent.counter.count(reply.text),
-        "usage": usage and dict(vars(usage)),
-        "prices": prices.rates,
-    }
+    cached = step.overhead + step.surface.tokens(0, kept) if same_model and kept else 0
+    written = _prompt_tokens(step, order.end) - cached
+    return Usage(cache_read=cached, cache_write=written, output=agent.count(reply.text))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from token_optimizer.measure.payback import pays
+from token_optimizer.measure.bill import has_paid_back
 from token_optimizer.plugins.selector import texts
 from token_optimizer.plugins.selector.job import Job, Offer, Verdict
 from token_optimizer.plugins.selector.ledger import Ledger, Results
+from token_optimizer.values import Usage, events
 from token_optimizer.values.messages import Node
 
 _FAVOURABLE = "cost-interval-clearly-favourable"
@@ -26,7 +27,7 @@ def history(job: Job) -> Verdict:
         "completedToolCalls": len(results.positions),
         "protectedToolResults": len(results.positions) - older,
     }
-    if policy.history_mode == "capacity-pressure" and not job.is_pressed:
+    if policy.history_mode == "capacity-pressure" and not job.at_threshold:
         gate = {"currentTokens": job.pressure, "triggerTokens": policy.capacity}
         return Verdict("below-micro-deadline", figures | gate)
     last_chance = policy.deadline is not None and job.pressure >= policy.deadline
@@ -47,7 +48,7 @@ def history(job: Job) -> Verdict:
         reason = "cannot-reach-deadline-target" if last_chance else "insufficient-reclaim"
         return Verdict(reason, figures)
     if policy.history_mode == "adaptive":
-        figures["cause"] = "capacity-override" if job.is_pressed else _cost_test(job, old, size)
+        figures["cause"] = "capacity-override" if job.at_threshold else _cost_test(job, old, size)
         if figures["cause"] not in ("capacity-override", _FAVOURABLE):
             return Verdict("adaptive-cost-rejected", figures)
     return Verdict("", figures, old.ledger.offers[:size])
@@ -56,19 +57,20 @@ def history(job: Job) -> Verdict:
 def _cost_test(job: Job, old: _Old, size: int) -> str:
     """Whether the batch has paid for itself, going by what the provider last billed."""
     step, agent = job.step, job.step.agent
-    usage, request = agent.log.last("usage"), agent.log.last("request")
+    usage, request = agent.log.last(events.USAGE), agent.log.last(events.REQUEST)
     if usage is None or request is None or usage.seq < request.seq:
         return "usage-unavailable"
     if not agent.model == usage.data["model"] == request.data["model"]:
         return "route-changed"
     if not agent.prices.known:
         return "price-unavailable"
-    in_cache = usage.data["cache_read"] + usage.data["cache_write"]
+    billed = Usage(**usage.data["usage"])
+    in_cache = billed.prompt - billed.uncached
     if not in_cache and agent.prices.cache_read < agent.prices.cache_write:
         return "cache-split-unavailable"  # A cold cache and a silent provider look the same.
     first = min(step.cached, step.surface.position(old.ledger.offers[0].edit.keys[0]) or 0)
     surviving = max(0, step.surface.tokens(first, step.cached) - old.ledger.saved[size])
-    favourable = pays(agent.prices, old.rent(size), min(surviving, in_cache))
+    favourable = has_paid_back(agent.prices, old.rereads(size), min(surviving, in_cache))
     return _FAVOURABLE if favourable else "cache-risk-not-clearly-paid-back"
 
 
@@ -84,7 +86,7 @@ class _Old:
         self.candidates = 0
         self._replies = [0]
         self._in_reply = False
-        self._rent_before_arrival = [0]
+        self._before_arrival = [0]
 
     def add(self, position: int, node: Node) -> None:
         was_in_reply, self._in_reply = self._in_reply, node.role == "assistant"
@@ -102,9 +104,9 @@ class _Old:
             text, form = texts.placeholder(source), "historical-tool-result-aging"
         if offer := job.offer(node, source, texts.named(text, source), form):
             unpaid = offer.saving * self._replies[position]
-            self._rent_before_arrival.append(self._rent_before_arrival[-1] + unpaid)
+            self._before_arrival.append(self._before_arrival[-1] + unpaid)
         return offer
 
-    def rent(self, size: int) -> int:
+    def rereads(self, size: int) -> int:
         """The tokens that the first `size` offers save, times the requests that carried them."""
-        return self.ledger.saved[size] * self._replies[-1] - self._rent_before_arrival[size]
+        return self.ledger.saved[size] * self._replies[-1] - self._before_arrival[size]

@@ -9,6 +9,7 @@ from typing import Any
 from token_optimizer.plugins.selector.texts import Source
 from token_optimizer.reducers.instructions import carries_instruction
 from token_optimizer.settings.profiles import Policy
+from token_optimizer.values import events
 from token_optimizer.values.agent import NODE_TOKENS
 from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit, Step
@@ -54,14 +55,14 @@ class Job:
         return max(self.step.pressure, (self.policy.capacity or 0) if self.overflow else 0)
 
     @property
-    def is_pressed(self) -> bool:
+    def at_threshold(self) -> bool:
         capacity = self.policy.capacity
         return self.overflow or (capacity is not None and self.pressure >= capacity)
 
     @property
     def is_repeat(self) -> bool:
         """Whether this request has been prepared before."""
-        last, surface = self.step.agent.log.last("request"), self.step.surface
+        last, surface = self.step.agent.log.last(events.REQUEST), self.step.surface
         return bool(last and surface and last.data["tip"] == surface[-1].key)
 
     def may_rewrite(self, node: Node) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from token_optimizer.context import Context
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.context import Context
 from token_optimizer.plugins.selector import retrieve, sizes
 from token_optimizer.plugins.selector.history import history
 from token_optimizer.plugins.selector.job import Job, Verdict
@@ -19,6 +19,7 @@ from token_optimizer.reducers.instructions import carries_instruction
 from token_optimizer.reducers.pipeline import BUILT_IN
 from token_optimizer.settings.profiles import Policy, resolve
 from token_optimizer.settings.selector import PROFILES
+from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
 from token_optimizer.values.plans import Limits, Plan, Step
@@ -142,7 +143,7 @@ def _policy(context: Context, agent: Agent, limits: Limits | None) -> Policy | N
     try:
         return resolve(agent.settings, agent.context_window, limits.threshold if limits else None)
     except ConfigError as error:
-        last = agent.log.last("failure")
+        last = agent.log.last(events.FAILURE)
         if last is None or last.data["errorMessage"] != str(error):
             context.fail(agent, "policy-resolution", error)
         return None
@@ -171,12 +172,12 @@ def _lack(context: Context, agent: Agent) -> str | None:
 def _reason_to_wait(job: Job) -> str | None:
     """Why an edit of what was sent must wait, though it is due. Pressure outranks both reasons."""
     step, agent = job.step, job.step.agent
-    if job.is_pressed or step.is_pressed:
+    if job.at_threshold or step.at_threshold:
         return None
     was_held = any(reason.startswith("fork-prefix") for reason in _standing(agent).values())
-    if agent.parent and (agent.log.last("request") is None or (job.is_repeat and was_held)):
+    if agent.parent and (agent.log.last(events.REQUEST) is None or (job.is_repeat and was_held)):
         return "fork-prefix"
-    return None if step.may_edit_sent else "signed-reasoning"
+    return "signed-reasoning" if step.must_wait_for_user else None
 
 
 def _note(agent: Agent, stage: Stage, verdict: Verdict) -> None:
@@ -185,12 +186,14 @@ def _note(agent: Agent, stage: Stage, verdict: Verdict) -> None:
     reason = f"{verdict.reason} {verdict.figures.get('cause', '')}".strip()
     if standing.get(name) != reason:
         facts = {"component": stage.component, "stage": stage.phase, "reason": verdict.reason}
-        agent.log.record("skip", **facts, **verdict.figures, standing={**standing, name: reason})
+        agent.log.record(
+            events.SKIP, {**facts, **verdict.figures, "standing": {**standing, name: reason}}
+        )
 
 
 def _standing(agent: Agent) -> Mapping[str, str]:
     """Each stage's latest reason. Every skip carries them all, so the last one is enough."""
-    skip, cut = agent.log.last("skip"), agent.log.last("surface/cut")
+    skip, cut = agent.log.last(events.SKIP), agent.log.last(events.CUT)
     standing: dict[str, str] = dict(skip.data.get("standing", {})) if skip else {}
     if skip and cut and cut.seq > skip.seq > 0:
         standing.pop(f"{cut.data['component']} {cut.data['details'].get('stage')}", None)

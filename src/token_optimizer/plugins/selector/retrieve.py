@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from token_optimizer import excerpts
-from token_optimizer.context import Context
-from token_optimizer.errors import ArchiveError
-from token_optimizer.excerpts import Document
+from token_optimizer.errors import ArchiveError, InvalidId, Unavailable
+from token_optimizer.loader.context import Context
+from token_optimizer.originals import excerpts
+from token_optimizer.originals.excerpts import Document
+from token_optimizer.originals.selection import BadSelection, Selection, whole_number
 from token_optimizer.plugins.selector import texts
-from token_optimizer.selection import BadSelection, Selection, whole_number
-from token_optimizer.spills import InvalidId, Unavailable
+from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
 
@@ -49,7 +49,9 @@ def retrieve(context: Context, agent: Agent, arguments: Mapping[str, Any]) -> st
         context.fail(agent, "retrieval", error)
         reply = f"Error: {error}. Run the original tool again if you still need its output."
     failed = reply.startswith("Error: ")
-    agent.log.record("retrieval", tool=TOOL.name, tokens=agent.cost(reply), failed=failed)
+    agent.log.record(
+        events.RETRIEVAL, events.Retrieval(tool=TOOL.name, tokens=agent.cost(reply), failed=failed)
+    )
     return reply
 
 

@@ -82,7 +82,7 @@ def _native(job: Job, start: int, end: int, session: str) -> Verdict:
     assert budget
     begun = any(plan.component == NATIVE for plan in step.applied)
     threshold = step.limits.threshold if step.limits else None
-    if not (job.overflow or begun or step.is_pressed):
+    if not (job.overflow or begun or step.at_threshold):
         figures = {"currentTokens": step.pressure, "triggerTokens": threshold}
         return Verdict("below-compaction-threshold", figures)
     may_cut = job.may_rewrite if start < step.sent else lambda node: _is_open(job, node)

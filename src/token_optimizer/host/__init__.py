@@ -1,1 +1,0 @@
-"""Composition, mounting, and the session with its log and surface."""

@@ -1,0 +1,1 @@
+"""From YAML patches to mounted plugins."""

@@ -1,0 +1,96 @@
+"""What a plugin class is given when its constructor takes `context`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from traceback import walk_tb
+from typing import Any
+
+import pluggy
+
+from token_optimizer import diagnostics
+from token_optimizer.errors import ArchiveError, TokenOptimizerError, Unavailable
+from token_optimizer.settings import Settings
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.events import FAILURE, Failure
+from token_optimizer.values.results import Artifact
+
+
+class Context:
+    def __init__(self, manager: pluggy.PluginManager, settings: Settings) -> None:
+        self.manager = manager
+        self.hook = manager.hook
+        self.settings = settings
+        """The settings of this load. A session's own, frozen ones are in `agent.settings`."""
+        self._told: set[tuple[Any, ...]] = set()
+
+    def register(self, plugin: object) -> None:
+        """Add further listeners, such as those that a setting turns on."""
+        self.manager.register(plugin)
+
+    def ask(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook. A plugin that raises costs the agent nothing but that plugin's answer."""
+        try:
+            return getattr(self.hook, hook)(**arguments)
+        except Exception as error:
+            self.fail(agent, hook, error)
+            return None
+
+    def ask_each(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook that may safely be called again, leaving out each plugin that raises."""
+        caller, broken = getattr(self.hook, hook), []
+        while True:
+            try:
+                return caller(**arguments)
+            except Exception as error:
+                self.fail(agent, hook, error)
+                frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
+                plugins = {
+                    getattr(i.function, "__code__", None): i.plugin for i in caller.get_hookimpls()
+                }
+                if not (culprits := [plugins[code] for code in frames if code in plugins]):
+                    return None
+                broken.append(culprits[-1])
+                caller = self.manager.subset_hook_caller(hook, broken)
+
+    def archive(self, agent: Agent, text: str) -> str:
+        """Store `text` durably and return its id. Raises if it was not stored."""
+        return self.archive_all(agent, [text])[0]
+
+    def archive_all(self, agent: Agent, texts: Iterable[str]) -> list[str]:
+        """Several times quicker than archiving them one by one."""
+        spills: list[str] | None = self.hook.archive_save(agent=agent, texts=list(texts))
+        if spills is None:
+            raise ArchiveError("no archive is mounted")
+        return spills
+
+    def load(self, agent: Agent, spill: str) -> Artifact:
+        """The archived text with this id or id prefix. Raises `ArchiveError`."""
+        artifact: Artifact | None = self.hook.archive_load(agent=agent, spill_id=spill)
+        if artifact is None:
+            raise Unavailable("no archive is mounted")
+        return artifact
+
+    def text_of(self, agent: Agent, spill: str) -> str | None:
+        """The same for a caller that can do without it."""
+        try:
+            return self.load(agent, spill).text
+        except Exception as error:
+            self.fail(agent, "archive_load", error)
+            return None
+
+    def warn_once(self, message: str, about: object = None, **fields: Any) -> None:
+        """Tell the user, unless this host has already. `about` says what counts as the same."""
+        told = (message, about) if about else (message, *fields.values())
+        if told not in self._told:
+            self._told.add(told)
+            diagnostics.warn(message, **fields)
+
+    def fail(self, agent: Agent, operation: str, error: Exception) -> None:
+        """Note a failure that the agent carries on past: log it, and tell the user once."""
+        cause = diagnostics.describe(error)
+        failure = Failure(operation=operation, errorName=type(error).__name__, errorMessage=cause)
+        agent.log.record(FAILURE, failure)
+        # One full disk fails many steps.
+        about = cause if isinstance(error, OSError | TokenOptimizerError) else None
+        self.warn_once("carrying on without a step that failed", about, step=operation, cause=cause)

@@ -1,0 +1,1 @@
+"""Reading part of an archived text."""

@@ -1,5 +1,0 @@
-"""Ageing for `lean`: old calls and results give way to placeholders, in batches that pay."""
-
-from token_optimizer.plugins.history.ageing import Ageing
-
-__all__ = ["Ageing"]

@@ -1,0 +1,164 @@
+"""What a host keeps of a live session, and the one way in which its decisions become durable."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from token_optimizer.errors import LogError
+from token_optimizer.loader.context import Context
+from token_optimizer.providers.format import Format
+from token_optimizer.sessions import cuts
+from token_optimizer.sessions.decisions import Rewrite
+from token_optimizer.sessions.head import Head
+from token_optimizer.sessions.history import History, copied, rewritten
+from token_optimizer.sessions.log import StoredLog
+from token_optimizer.values import Agent, Event, Node, Prompt, Surface, events
+
+T = TypeVar("T")
+_MAX_TRIES = 100
+
+
+class _Overtaken(BaseException):
+    """Another process decided first, so the work starts again. No plugin should catch it."""
+
+
+class Conversation:
+    """The caller's `history`, and the `surface` that the log's decisions make of it.
+
+    Callers hold `lock`, and `turn` too if they use the history.
+    """
+
+    def __init__(self, context: Context, log: StoredLog, format: Format) -> None:
+        self.context, self.log, self.format = context, log, format
+        self.turn = threading.RLock()
+        self.lock = threading.RLock()
+        """It is let go while a summary is awaited, which may need the thread that wants it."""
+        self.prompt = Prompt(())
+        """The last request's, without its messages."""
+        self._basis: Any = None
+        self._head: tuple[Any, Head] | None = None
+        self._start_anew()
+
+    def follow(
+        self, messages: Sequence[Any], agent: Agent, decide: Callable[[Node], Rewrite | None]
+    ) -> None:
+        """Bring the surface up to `messages`. `decide` gives each result's first form."""
+        if (unchanged := self.history.update(messages, agent)) < len(self._followed):
+            self._rewind(unchanged)
+        for node in self.history.nodes[len(self._followed) :]:
+            is_open = node.role == "tool" and not (node.edited or node.settled)
+            if is_open and (rewrite := decide(node)) and rewrite.text is not None:
+                self.surface.append(rewritten(node, rewrite, rewrite.text, agent))
+            else:
+                self.surface.append(node)
+            self._followed[node.key] = None
+            for cut in self.log.decisions.cuts.get(node.key, ()):
+                self.apply(cut, agent)
+
+    def apply(self, cut: events.Cut, agent: Agent) -> None:
+        self._last_anchor = self.history.index_of(cut["anchor"])
+        cuts.apply(self.surface, cut, agent, lambda node: self.original(node, agent))
+
+    def anchor(self, edited: Sequence[Node]) -> Node:
+        """The node that a cut made now belongs after.
+
+        The user's closing messages are passed over, as callers rewrite those or never keep them.
+        """
+        nodes = self.history.nodes
+        newest = next((node.index for node in reversed(nodes) if node.role != "user"), 0)
+        return nodes[max(newest, self._last_anchor, *(node.index for node in edited))]
+
+    def original(self, node: Node, agent: Agent) -> str | None:
+        """A result's first text: from the caller's history if it is there, else the archive's."""
+        given = self.history.nodes[node.index]
+        return (
+            given.text if given.text_hash == node.hash else self.context.text_of(agent, node.spill)
+        )
+
+    def head(self, agent: Agent, prompt: Prompt) -> Head:
+        """It is counted again only when it has changed."""
+        basis = [agent.counter.count, agent.model, agent.scale, prompt.system, prompt.tools]
+        if self._head is None or self._head[0] != basis:
+            self._head = copied(basis), Head.of(agent, prompt, self.log.header["tools"])
+        return self._head[1]
+
+    def durably(self, agent: Agent, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
+        """Do `work` on the newest decisions and store what it adds, or fall back on `otherwise`."""
+        try:
+            for _ in range(_MAX_TRIES):
+                try:
+                    self.announce(agent, self.log.refresh())
+                    if self._is_disturbed():
+                        self._restart()
+                    outcome = work()
+                    self.commit(agent)
+                    return outcome
+                except _Overtaken:
+                    self._restart()
+            raise LogError("other processes keep changing this session")
+        except LogError as error:
+            self.context.fail(agent, "session-log", error)
+            self.log.give_up()
+            if self._is_disturbed():
+                self._restart()
+            outcome = otherwise()
+            self.log.give_up()
+            return outcome
+
+    def count_as(self, agent: Agent) -> None:
+        """A new tokenizer, model or scale, or a purge, makes the history be read again."""
+        if (
+            basis := (agent.counter.count, agent.model, agent.scale, self.log.decisions)
+        ) != self._basis:
+            self._start_anew()
+            self._basis = basis
+
+    def commit(self, agent: Agent) -> None:
+        stored, decided = self.log.commit(self._followed.__contains__)
+        self.announce(agent, stored)
+        if not decided or self._is_disturbed():
+            raise _Overtaken
+
+    def flush(self, agent: Agent) -> None:
+        """Store events that decide nothing, if the log allows."""
+        try:
+            self.announce(agent, self.log.refresh())
+            stored, _ = self.log.commit(self._followed.__contains__)
+        except LogError as error:
+            self.context.fail(agent, "session-log", error)
+            self.log.give_up()
+        else:
+            self.announce(agent, stored)
+
+    def announce(self, agent: Agent, stored: Sequence[Event[Any]]) -> None:
+        for event in stored:
+            if event.kind != events.FAILURE or event.data["operation"] != "session_event":
+                self.context.ask(agent, "session_event", agent=agent, event=event)
+
+    def _start_anew(self) -> None:
+        self.history = History(self.format, self.log.decisions, self.log.header.get("format", 1))
+        self._restart()
+
+    def _restart(self) -> None:
+        """Forget the surface, so that the next `follow` replays every decision."""
+        self.surface = Surface()
+        self._followed: dict[str, None] = {}  # An ordered set.
+        self._last_anchor = 0
+
+    def _rewind(self, unchanged: int) -> None:
+        """A closing reminder that the caller does not keep, as is common, costs no replay."""
+        gone = len(self._followed) - unchanged
+        closing = self.surface[-gone:]
+        only_words = all(node.role in ("user", "system") and not node.edited for node in closing)
+        if not only_words or len(closing) < gone or self._last_anchor >= unchanged:
+            self._restart()
+            return
+        self.surface.rewind(len(self.surface) - gone)
+        for _ in closing:
+            self._followed.popitem()
+
+    def _is_disturbed(self) -> bool:
+        disturbed, self.log.disturbed = self.log.disturbed, set()
+        return not self._followed.keys().isdisjoint(disturbed)

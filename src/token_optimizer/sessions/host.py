@@ -1,0 +1,181 @@
+"""The host: a mounted composition, and the sessions that run on it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from token_optimizer.errors import ConfigError, LogError
+from token_optimizer.loader.composition import Patch, Row, compose, find_home
+from token_optimizer.loader.context import Context
+from token_optimizer.loader.mounting import mount_rows
+from token_optimizer.measure import prices
+from token_optimizer.providers.format import Format, named
+from token_optimizer.sessions import figures
+from token_optimizer.sessions.conversation import Conversation
+from token_optimizer.sessions.log import StoredLog
+from token_optimizer.sessions.session import Session, Summarize
+from token_optimizer.stores.sqlite import FORMAT, Record, SqliteLog, log_of
+from token_optimizer.values.agent import Agent
+from token_optimizer.values.log import now
+
+Clock = Callable[[], float]
+WARM_SESSIONS = 32
+"""Sessions kept in memory though no caller holds them. Others reload from the log."""
+
+
+class Host:
+    def __init__(self, rows: list[Row], context: Context, clock: Clock = now) -> None:
+        self.rows, self.context, self._clock = rows, context, clock
+        self.hook, self.settings = context.hook, context.settings
+        self.home = context.settings.home
+        self.log = log_of(context) or SqliteLog()
+        try:
+            self._projections = [each for some in self.hook.session_projections() for each in some]
+        except Exception as error:
+            raise ConfigError(f"a plugin's `session_projections` failed: {error!r}") from error
+        self._lock = threading.Lock()
+        self._live: WeakValueDictionary[Any, Conversation] = WeakValueDictionary()
+        self._warm: OrderedDict[Any, Conversation] = OrderedDict()
+
+    @classmethod
+    def load(
+        cls,
+        patches: Iterable[Patch] = (),
+        home: str | os.PathLike[str] | None = None,
+        clock: Clock = now,
+    ) -> Self:
+        """Compose and mount the plugins. Raises `ConfigError` and mounts nothing on a mistake."""
+        folder = find_home(home)
+        rows = compose(patches, folder)
+        return cls(rows, mount_rows(rows, folder), clock)
+
+    def session(
+        self,
+        id: str,
+        *,
+        model: str | None = None,
+        provider: str | None = None,
+        context_window: int | None = None,
+        max_output_tokens: int | None = None,
+        preset: str | None = None,
+        parent: str | None = None,
+        fork: bool = False,
+        summarize: Summarize | None = None,
+        format: str | Format = "chat",
+    ) -> Session:
+        """Start or resume a session. docs/library.md describes the arguments."""
+        _check(id, parent, fork, context_window, max_output_tokens)
+        translator = named(format) if isinstance(format, str) else format
+        agent = Agent(
+            id, self.settings, parent, provider, model, context_window, max_output_tokens, preset
+        )
+        with self._lock:
+            conversation = self._live.get(key := (id, translator)) or self._open(
+                agent, fork, translator
+            )
+            self._live[key] = self._warm[key] = conversation
+            self._warm.move_to_end(key)
+            if len(self._warm) > WARM_SESSIONS:
+                self._warm.popitem(last=False)
+        if parent and parent != (known := conversation.log.header["parent"]):
+            raise ValueError(f"session {id!r} started with parent {known!r}, not {parent!r}")
+        return Session(
+            conversation, self._resumed(agent, conversation.log), summarize, context_window
+        )
+
+    def agent_of(self, record: Record) -> Agent:
+        """A stored session's identity, for reading its archive without resuming it."""
+        settings = self.settings.resumed(record.header["settings"])
+        return Agent(record.id, settings, record.header["parent"])
+
+    def projection_of(self, record: Record) -> dict[str, Any]:
+        """A stored session's figures, without resuming it."""
+        states = record.figures
+        if not figures.is_current(self._projections, states):
+            states = figures.fold(self._projections, {}, self.log.events(record.id))
+        return figures.view(self._projections, states)
+
+    def close(self) -> None:
+        with self._lock:
+            self._warm.clear()
+        self.log.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self, agent: Agent, fork: bool, format: Format) -> Conversation:
+        log = StoredLog(
+            self.log, agent.id, self._header(agent, fork), self._projections, self._clock
+        )
+        conversation = Conversation(self.context, log, format)
+        started = []
+        with suppress(LogError):  # `flush` tries again below, and tells the user.
+            started = log.refresh()
+        agent = self._resumed(agent, log)
+        conversation.announce(agent, started)
+        self.context.ask(agent, "session_start", agent=agent)
+        conversation.flush(agent)
+        agent.cost("")  # Load the tokenizer and the prices now, and not during a request.
+        _ = agent.prices, agent.traits
+        return conversation
+
+    def _header(self, agent: Agent, fork: bool) -> dict[str, Any]:
+        """What the session starts with, if it is new."""
+        parent: Mapping[str, Any] = {}
+        with suppress(LogError):
+            if agent.parent and (record := self.log.record(agent.parent)):
+                parent = record.header
+        frozen = self.settings.frozen()
+        if parent:
+            # Lineage is followed within one archive, so a child joins its parent's.
+            frozen["archiveRoot"] = parent["settings"]["archiveRoot"]
+        if fork and parent:
+            frozen, tools = parent["settings"], parent["tools"]
+            if not agent.model:
+                agent = replace(agent, provider=parent["provider"], model=parent["model"])
+        else:
+            offered = self.context.ask_each(agent, "session_tools", agent=agent) or []
+            tools = [vars(tool) for some in reversed(offered) for tool in some]
+        return {
+            "format": parent.get("format", 1) if fork and parent else FORMAT,
+            "parent": agent.parent,
+            "fork": fork,
+            "provider": agent.provider,
+            "model": agent.model,
+            "settings": frozen,
+            "tools": tools,
+        }
+
+    def _resumed(self, agent: Agent, log: StoredLog) -> Agent:
+        header = log.header
+        provider = agent.provider if agent.model else agent.provider or header["provider"]
+        model = agent.model or header["model"]
+        return replace(
+            agent,
+            settings=self.settings.resumed(header["settings"]),
+            parent=header["parent"],
+            provider=provider,
+            model=model,
+            context_window=agent.context_window or prices.context_window(provider, model),
+            log=log,
+        )
+
+
+def _check(id: str, parent: str | None, fork: bool, *sizes: int | None) -> None:
+    for name in (id, id if parent is None else parent):
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise ValueError(f"a session id is printable text that is not empty, not {name!r}")
+    if parent == id or (fork and not parent):
+        raise ValueError("`parent` is the id of another session, and a fork needs one")
+    if any(size is not None and (not isinstance(size, int) or size < 1) for size in sizes):
+        raise ValueError("`context_window` and `max_output_tokens` are integers above 0")

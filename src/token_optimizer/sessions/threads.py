@@ -1,0 +1,73 @@
+"""Async callers run the same code as everyone else, on a thread, and lend it their loop."""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from token_optimizer.errors import TokenOptimizerError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+T = TypeVar("T")
+_THREADS = 256
+_submit: contextvars.ContextVar[Callable[[Awaitable[Any]], Future[Any]]]
+_submit = contextvars.ContextVar("submit")
+
+
+class Cancelled(BaseException):
+    """The caller stopped waiting for a summary. It is no failure, so no plugin should catch it."""
+
+
+async def run(function: Callable[..., T], *arguments: Any) -> T:
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    lent: list[asyncio.Future[Any]] = []  # Only the loop touches it, so none is missed.
+    waiting = True
+
+    async def while_waited_for(awaitable: Awaitable[Any]) -> Any:
+        lent.append(task := asyncio.ensure_future(awaitable))
+        if not waiting:
+            task.cancel()
+        return await task
+
+    def submit(awaitable: Awaitable[Any]) -> Future[Any]:
+        return asyncio.run_coroutine_threadsafe(while_waited_for(awaitable), loop)
+
+    context = contextvars.copy_context()
+    context.run(_submit.set, submit)
+    try:
+        return await loop.run_in_executor(_executor(), context.run, function, *arguments)
+    finally:
+        waiting = False
+        for future in lent:
+            future.cancel()
+
+
+def resolve(value: Any) -> Any:
+    """`value`, awaited on the caller's loop if it is awaitable."""
+    if not inspect.isawaitable(value):
+        return value
+    if (submit := _submit.get(None)) is None:
+        if inspect.iscoroutine(value):
+            value.close()
+        raise TokenOptimizerError("an async `summarize` needs `aprepare`, not `prepare`")
+    from concurrent.futures import CancelledError
+
+    try:
+        return submit(value).result()
+    except CancelledError:
+        raise Cancelled from None
+
+
+@cache
+def _executor() -> Executor:
+    """Not the loop's own pool: a thread that waits for a summary must not starve that summary."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_THREADS, "token-optimizer")

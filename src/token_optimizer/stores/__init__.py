@@ -1,0 +1,1 @@
+"""What is kept on disk: the session log and the archive."""
