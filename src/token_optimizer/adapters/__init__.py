@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import uuid
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 from token_optimizer.errors import LogError
 from token_optimizer.loader.composition import find_home
 from token_optimizer.providers.format import Format
+from token_optimizer.providers.overflow import says_overflow
 from token_optimizer.sessions.host import Host
 from token_optimizer.sessions.session import Session
 from token_optimizer.settings.keys import PROFILES
@@ -21,20 +21,12 @@ from token_optimizer.values.agent import Agent
 
 T = TypeVar("T")
 
-_OVERFLOW = re.compile(
-    r"context_length_exceeded|ContextOverflow|ContextWindowExceeded|maximum context length"
-    r"|(?:prompt|input) is too long|reduce the length of the messages"
-    r"|exceed(?:s|ed)? (?:the )?(?:available |max )?context (?:window|limit|length|size)"
-    r"|exceeds the maximum number of tokens|input tokens exceed the configured limit",
-    re.IGNORECASE,
-)
-
 
 def is_overflow(error: BaseException) -> bool:
-    """Whether a provider refused a request as too long. Most say so only in words."""
+    """Whether a provider refused a request as too long."""
     if isinstance(error, BaseExceptionGroup):
         return any(map(is_overflow, error.exceptions))
-    return bool(_OVERFLOW.search(f"{type(error).__name__} {getattr(error, 'code', '')} {error}"))
+    return says_overflow(f"{type(error).__name__} {getattr(error, 'code', '')} {error}")
 
 
 def send(

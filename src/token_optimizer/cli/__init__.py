@@ -10,7 +10,7 @@ import click
 from token_optimizer.errors import TokenOptimizerError
 
 COMMANDS = (
-    *("replay", "compress", "retrieve", "config", "stats"),
+    *("replay", "run", "proxy", "mcp", "compress", "retrieve", "config", "stats"),
     *("dashboard", "purge", "tokenizers", "dsh"),
 )
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import click
 
 from token_optimizer import Host
-from token_optimizer.cli.options import patch_option
+from token_optimizer.cli.options import listen, needs_extra, patch_option
 
 
 @click.command()
@@ -25,17 +24,11 @@ from token_optimizer.cli.options import patch_option
 @patch_option
 def dashboard(port: int, patches: Sequence[Path]) -> None:
     """Serve a read-only page of the savings on this computer, live while agents run."""
-    try:
+    with needs_extra("dashboard"):
         from token_optimizer.dashboard import server
-    except ModuleNotFoundError as error:
-        advice = "install it with: pip install 'token-optimizer[dashboard]'"
-        raise click.ClickException(f"the dashboard needs {error.name}; {advice}") from error
+
     with Host.load(patches=patches) as host:
-        try:
-            listener = socket.create_server((server.LOOPBACK, port))
-        except OSError as error:
-            cause = f"cannot listen on port {port}; choose another with --port: {error.strerror}"
-            raise click.ClickException(cause) from error
+        listener = listen(port)
         token = secrets.token_urlsafe(24)
         with listener, suppress(KeyboardInterrupt):
             click.echo(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/?token={token}")

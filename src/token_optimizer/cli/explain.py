@@ -32,6 +32,8 @@ _WORDS = {
     "no-reduction": "it holds too little noise, and restating it would save too little",
     "no-valid-reduction": "no shorter form was small enough, with its marker",
     "failure": "a step failed, so the original was sent; see the failures",
+    "already-sent": "the model had seen it whole, and its reasoning depends on that",
+    "held-by-provider": "the provider holds the history",
     "log-unavailable": "the session log could not be written",
     "policy-unresolved": "the custom settings do not fit the model's window; see the failures",
     # Any stage.

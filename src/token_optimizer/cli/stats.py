@@ -14,6 +14,7 @@ import click
 from token_optimizer import Host
 from token_optimizer.cli import explain as explanation
 from token_optimizer.cli.options import json_option, patch_option
+from token_optimizer.measure import holdout
 from token_optimizer.measure.report import percent, short_count, short_money, totals
 from token_optimizer.settings.rules import nearest
 from token_optimizer.stores.sqlite import Record
@@ -52,6 +53,7 @@ def _overview(host: Host) -> Report:
     return {
         "home": str(host.home),
         "totals": totals(sessions),
+        **({"holdout": compared} if (compared := holdout.compare(sessions)) else {}),
         "sessions": sessions,
         "disk": [
             {"kind": kind, "path": str(at), "bytes": _size(files)} for kind, at, files in disk
@@ -77,6 +79,7 @@ def _describe(host: Host, record: Record) -> Report:
         "profile": record.header["settings"]["profile"],
         "model": record.header["model"],
         "parent": record.header["parent"],
+        "labels": record.labels,
         "updated": record.updated,
         **host.projection_of(record),
     }
@@ -97,6 +100,9 @@ def _overview_lines(report: Report) -> Iterator[str]:
         return
     yield from _figure_lines(report["totals"])
     yield ""
+    if "holdout" in report:
+        yield from _holdout_lines(report["holdout"])
+        yield ""
     row = "{:<16}  {:<12}  {:>8}  {:>10}  {:>9}  {:<9}  {:>9}  {}".format
     yield row(
         "last used", "profile", "requests", "net tokens", "net money", "basis", "cache hit", "id"
@@ -119,12 +125,32 @@ def _overview_lines(report: Report) -> Iterator[str]:
         yield f"{each['kind'].capitalize():<8}{each['bytes'] / 1e6:>9,.2f} MB  {each['path']}"
 
 
+def _holdout_lines(compared: Report) -> Iterator[str]:
+    counts = compared["conversations"]
+    sizes = f"{counts['optimized']:,} conversations optimized and {counts['heldOut']:,} held out"
+    if compared["calls"] is None:
+        yield f"Holdout:         {sizes}: too few to compare, as each group needs {holdout.FEWEST}."
+        return
+    yield f"Holdout:         {sizes}"
+    row = "{:<16} {:>10} {:>10} {:>11}  {}".format
+    yield row("mean of one", "optimized", "held out", "difference", "95% interval")
+    for key, name in (("cost", "billed cost"), ("calls", "calls"), ("retrievals", "retrievals")):
+        if (means := compared[key]) is None:
+            yield f"{name:<16} too few conversations have known prices"
+            continue
+        show = short_money if key == "cost" else "{:,.2f}".format
+        low, high = means["interval"]
+        interval = f"{show(low)} to {show(high)}" + ", so no clear difference" * (low <= 0 <= high)
+        yield row(name, *(show(means[k]) for k in ("optimized", "heldOut", "difference")), interval)
+
+
 def _session_lines(report: Report) -> Iterator[str]:
     if "netTokens" in report:
         yield from _figure_lines(report)
         yield f"Context now:     {_context(report['contextTokens'], report['contextWindow'])}"
     about = [report["id"], f"profile {report['profile']}"]
     about += [f"{key} {report[key]}" for key in ("model", "parent") if report[key]]
+    about += [f"{key} {value}" for key, value in report["labels"].items()]
     yield f"Session:         {', '.join(about)}"
     if "explanation" in report:
         yield from explanation.lines(report["explanation"])
@@ -150,6 +176,11 @@ def _figure_lines(figures: Mapping[str, Any]) -> Iterator[str]:
     }
     counts = (f"{name} {figures[key]:,}" for key, name in names.items() if key in figures)
     yield f"Counts:          {', '.join(counts)}"
+    if proxy := figures.get("proxy"):
+        billed = f"{proxy['replies']:,} calls billed {short_money(proxy['billedMoney'])}"
+        unpriced = f"{proxy['unpricedReplies']:,} without usage or price"
+        resent = f"{proxy['resentRequests']:,} sent again unchanged"
+        yield f"Through a proxy: {billed}, {unpriced}, {resent}"
     yield f"Cache hit rate:  {percent(figures['cacheHitRate'])} (cumulative, of recorded usage)"
 
 

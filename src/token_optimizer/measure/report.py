@@ -28,7 +28,10 @@ def totals(projections: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     net, baseline = (sum(each[key] for each in priced) for key in ("netMoney", "baselineMoney"))
     billed = sum(sums[key] for key in _BILLED)
     measured = bool(active) and all(each["basis"] == "measured" for each in active)
+    proxied = [each["proxy"] for each in sessions if "proxy" in each]
+    proxy = {key: sum(each[key] for each in proxied) for key in next(iter(proxied), ())}
     return {
+        **({"proxy": proxy} if proxy else {}),
         "sessions": len(sessions),
         "pricedSessions": len(priced),
         "unpricedSessions": len(active) - len(priced),

@@ -20,9 +20,11 @@ _SHOWN = (
     *("requests", "cuts", "retrievals", "promptTokens", "baselinePromptTokens"),
     *("uncachedInputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens"),
 )
+_PROXY = ("replies", "unpricedReplies", "billedMoney", "resentRequests")
 _INITIAL: Figures = {
     **dict.fromkeys(_SHOWN, 0),
     **dict.fromkeys(("otherTokens", "cost", "baselineCost", "estimated", "unpriced"), 0),
+    **dict.fromkeys(_PROXY, 0),
     "contextTokens": None,
     "contextWindow": None,
     "last": {},
@@ -100,6 +102,11 @@ def _cut(state: Figures, data: events.Cut) -> Figures:
     return _plus(state, added, contextTokens=context and max(0, context - removed))
 
 
+def _relayed(state: Figures, data: events.Relayed) -> Figures:
+    cost = data["cost"]
+    return _plus(state, {"replies": 1, "unpricedReplies": cost is None, "billedMoney": cost or 0})
+
+
 def _billed(usage: Usage) -> dict[str, int]:
     return {
         "uncachedInputTokens": usage.uncached,
@@ -116,6 +123,8 @@ _STEPS: dict[str, Callable[[Figures, Any], Figures]] = {
     events.USAGE: _usage,
     events.SUMMARY_END: _summary_request,
     events.CUT: _cut,
+    events.RELAYED: _relayed,
+    events.RESENT: lambda state, data: _plus(state, {"resentRequests": 1}),
     events.RETRIEVAL: lambda state, data: _plus(state, {"retrievals": 1}),
 }
 
@@ -139,9 +148,12 @@ def _view(state: Figures) -> Figures:
         "contextTokens": state["contextTokens"],
         "contextWindow": state["contextWindow"],
         "cacheHitRate": state["cacheReadTokens"] / billed if billed else None,
+        **(
+            {"proxy": proxy} if any((proxy := {key: state[key] for key in _PROXY}).values()) else {}
+        ),
     }
 
 
 @hookimpl
 def session_projections() -> list[Projection]:
-    return [Projection("tokenOptimizer", 2, _INITIAL, _apply, _view)]
+    return [Projection("tokenOptimizer", 3, _INITIAL, _apply, _view)]

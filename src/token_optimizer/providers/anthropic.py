@@ -16,9 +16,11 @@ from token_optimizer.providers.blocks import (
     write_content,
 )
 from token_optimizer.providers.breakpoints import lifetimes, marked, seconds_of
+from token_optimizer.providers.format import ReplyPart
 from token_optimizer.values import Call, Node, Prompt, Tool
 from token_optimizer.values.messages import WORDS
 
+PATH = "/messages"
 FIELD = "messages"
 THINKING = ("thinking", "redacted_thinking")
 NO_REPLY = "(no reply)"
@@ -39,6 +41,20 @@ def read_body(body: Mapping[str, Any]) -> Prompt:
         is_side=bool(body.get("compaction")),
         is_partial=bool(body.get("thread")),
     )
+
+
+def read_reply(event: Mapping[str, Any]) -> ReplyPart:
+    index, block = event.get("index"), event.get("content_block") or {}
+    if piece := (event.get("delta") or {}).get("partial_json"):
+        return ReplyPart(calls=[(index, "", piece)])
+    whole = event.get("message") or event
+    blocks = [(index, block)] if block else enumerate(whole.get("content") or ())
+    calls = [
+        (at, each["name"], as_text(each.get("input") or ""))
+        for at, each in blocks
+        if each.get("type") == "tool_use"
+    ]
+    return ReplyPart(whole.get("usage"), calls, event.get("type") == "message_stop")
 
 
 def takes_closing_field(body: Mapping[str, Any]) -> bool:

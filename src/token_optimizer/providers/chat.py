@@ -14,9 +14,11 @@ from token_optimizer.providers.blocks import (
     write_content,
 )
 from token_optimizer.providers.breakpoints import lifetimes, marked, openai_options, seconds_of
+from token_optimizer.providers.format import ReplyPart
 from token_optimizer.values import Call, Node, Prompt, Tool
 from token_optimizer.values.messages import WORDS, Role
 
+PATH = "/chat/completions"
 FIELD = "messages"
 _NOT_WORDS = ("tool_calls", "function_call", "reasoning", "reasoning_details")
 _ROLES: dict[str, Role] = {
@@ -43,6 +45,16 @@ def read_body(body: Mapping[str, Any]) -> Prompt:
         starts_turn_thinking="budget_tokens" in (body.get("thinking") or {}),
         **options,
     )
+
+
+def read_reply(event: Mapping[str, Any]) -> ReplyPart:
+    calls = []
+    for choice in event.get("choices") or ():
+        message = choice.get("delta") or choice.get("message") or {}
+        for position, call in enumerate(message.get("tool_calls") or ()):
+            which, function = call.get("index", position), call.get("function") or {}
+            calls.append((which, function.get("name") or "", function.get("arguments") or ""))
+    return ReplyPart(event.get("usage"), calls)
 
 
 def with_breakpoint(message: Any, marker: Mapping[str, Any]) -> Any | None:

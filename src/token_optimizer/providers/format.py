@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Protocol, cast
 
 from token_optimizer.values import Node, Prompt, Tool
 
 NAMES = ("chat", "anthropic", "responses")
+
+
+@dataclass(frozen=True)
+class ReplyPart:
+    """What one event of a streamed reply holds, or all of a reply that is not streamed."""
+
+    usage: Mapping[str, Any] | None = None
+    """Fields of the provider's usage. They replace those of earlier events."""
+    calls: Sequence[tuple[Any, str, str]] = ()
+    """Pieces of tool calls: which call, then text to add to its name and to its arguments."""
+    is_last: bool = False
 
 
 class Format(Protocol):
@@ -42,6 +54,10 @@ class Wire(Protocol):
 
     FIELD: str
     """The body's field that holds the messages."""
+    PATH: str
+    """How the path of its endpoint ends."""
+
+    def read_reply(self, event: Mapping[str, Any]) -> ReplyPart: ...
 
     def read_body(self, body: Mapping[str, Any]) -> Prompt: ...
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,11 @@ from token_optimizer.providers.blocks import (
     write_content,
 )
 from token_optimizer.providers.breakpoints import lifetimes, marked, openai_options
+from token_optimizer.providers.format import ReplyPart
 from token_optimizer.values import Call, Node, Prompt, Tool
 from token_optimizer.values.messages import ALONE, WORDS
 
+PATH = "/responses"
 FIELD = "input"
 _TEXT_OUTPUTS = (
     "function_call_output",
@@ -36,6 +38,7 @@ _VALID_WITHOUT_ID = (
     "shell_call",
     "apply_patch_call",
 )
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
@@ -52,6 +55,31 @@ def read_body(body: Mapping[str, Any]) -> Prompt:
         is_partial=bool(body.get("previous_response_id") or body.get("conversation")),
         **openai_options(body),
     )
+
+
+def listed_tools(body: Mapping[str, Any]) -> Iterator[Any]:
+    """The tools that the input declares. Codex withdraws some later, in a developer's message."""
+    items, withdrawn = body.get(FIELD), set[str]()
+    for item in map(as_mapping, reversed(items) if isinstance(items, list | tuple) else ()):
+        if "tools" in item:
+            yield from (
+                t for t in item["tools"] or () if as_mapping(t).get("name") not in withdrawn
+            )
+        elif item.get("role") == "developer":
+            heading, _, names = read_content(item.get("content"))["text"].partition("\n")
+            if "no longer available" in heading:
+                withdrawn.update(line.removeprefix("- ") for line in names.split("\n"))
+
+
+def read_reply(event: Mapping[str, Any]) -> ReplyPart:
+    whole, kind = event.get("response") or event, event.get("type")
+    items = [event["item"]] if kind == "response.output_item.done" else event.get("output") or ()
+    calls = [
+        (item.get("call_id"), item["name"], as_text(item.get("arguments") or item.get("input")))
+        for item in items
+        if item.get("name")
+    ]
+    return ReplyPart(whole.get("usage"), calls, kind in _LAST_EVENTS)
 
 
 def with_breakpoint(message: Any, marker: Mapping[str, Any]) -> Any | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, cast
 
 from token_optimizer.providers.blocks import as_mapping
@@ -13,7 +14,7 @@ from token_optimizer.sessions.head import tool_names
 from token_optimizer.values import Agent, Prompt, events
 
 _OPENING_ITEMS = 8
-"""Where a Responses input lists tools in place of the body's field."""
+"""A request with more messages than this has steps of its own."""
 
 
 def read(format: Format, body: Mapping[str, Any]) -> Prompt:
@@ -70,11 +71,7 @@ def write(
     wire, sent = cast(Wire, format), dict(body)
     if not isinstance(body.get(wire.FIELD), str | None):
         sent[wire.FIELD] = messages
-    listed = (as_mapping(each) for each in messages[:_OPENING_ITEMS])
-    given = [*(body.get("tools") or ()), *(each for each in listed if "tools" in each)]
-    offered = [name for tool in given for name in tool_names(tool)]
-    wanted = [(tool, next(tool_names(tool))) for tool in tools]
-    if missing := [t for t, name in wanted if not any(each.endswith(name) for each in offered)]:
+    if missing := unoffered(format, body, tools):
         sent["tools"] = [*(body.get("tools") or ()), *missing]
     if closing and getattr(format, "takes_closing_field", lambda body: False)(body):
         sent |= closing
@@ -84,6 +81,18 @@ def write(
             wire.with_breakpoint(messages[-1], closing) or messages[-1],
         ]
     return sent
+
+
+def unoffered(format: Format, body: Mapping[str, Any], tools: Sequence[Any]) -> list[Any]:
+    """Those of `tools` that the request does not offer, under any prefix."""
+    listed = getattr(format, "listed_tools", lambda body: ())(body)
+    missing = {next(tool_names(tool)): tool for tool in tools}
+    for given in chain(body.get("tools") or (), listed):
+        names = tuple(tool_names(given))
+        missing = {k: v for k, v in missing.items() if not any(n.endswith(k) for n in names)}
+        if not missing:
+            break
+    return list(missing.values())
 
 
 def _is_marked(message: Any) -> bool:

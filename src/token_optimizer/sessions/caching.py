@@ -117,7 +117,10 @@ class Caching:
         if last is None or caches_nothing(self.agent):
             return True
         traits = self.agent.traits
-        usual = _LONGEST_SECONDS if traits.cache == "anthropic" else traits.cache_seconds
+        usual = traits.cache_seconds
+        if traits.cache == "anthropic":
+            given = self.agent.settings.for_model(self.agent.model)
+            usual = given.get("cacheSeconds", _LONGEST_SECONDS)
         asked, seen = last.data["cache"]["seconds"], learned_by(self.agent)["seconds"]
         seconds = asked if asked and traits.cache == "anthropic" else seen or asked or usual
         return seconds is not None and self.prompt.time - last.time > seconds

@@ -37,6 +37,8 @@ class Conversation:
         """It is let go while a summary is awaited, which may need the thread that wants it."""
         self.prompt = Prompt(())
         """The last request's, without its messages."""
+        self.tokens = 0
+        """The size of the history, which may be read without the lock."""
         self._basis: Any = None
         self._head: tuple[Any, Head] | None = None
         self._start_anew()
@@ -56,6 +58,7 @@ class Conversation:
             self._followed[node.key] = None
             for cut in self.log.decisions.cuts.get(node.key, ()):
                 self.apply(cut, agent)
+        self.tokens = self.surface.baseline()
 
     def apply(self, cut: events.Cut, agent: Agent) -> None:
         self._last_anchor = self.history.index_of(cut["anchor"])

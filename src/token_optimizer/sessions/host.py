@@ -26,8 +26,10 @@ from token_optimizer.values.agent import Agent
 from token_optimizer.values.log import now
 
 Clock = Callable[[], float]
-WARM_SESSIONS = 32
-"""Sessions kept in memory though no caller holds them. Others reload from the log."""
+WARM_TOKENS = 4_000_000
+"""How much history stays in memory though no caller holds it. The rest reloads from the log."""
+_LEAST_TOKENS = 2000
+"""What a session with no history counts as."""
 
 
 class Host:
@@ -42,7 +44,8 @@ class Host:
             raise ConfigError(f"a plugin's `session_projections` failed: {error!r}") from error
         self._lock = threading.Lock()
         self._live: WeakValueDictionary[Any, Conversation] = WeakValueDictionary()
-        self._warm: OrderedDict[Any, Conversation] = OrderedDict()
+        self._warm: OrderedDict[Conversation, int] = OrderedDict()
+        self._warm_tokens = 0
 
     @classmethod
     def load(
@@ -69,6 +72,7 @@ class Host:
         fork: bool = False,
         summarize: Summarize | None = None,
         format: str | Format = "chat",
+        labels: Mapping[str, str] | None = None,
     ) -> Session:
         """Start or resume a session. docs/library.md describes the arguments."""
         _check(id, parent, fork, context_window, max_output_tokens)
@@ -77,13 +81,9 @@ class Host:
             id, self.settings, parent, provider, model, context_window, max_output_tokens, preset
         )
         with self._lock:
-            conversation = self._live.get(key := (id, translator)) or self._open(
-                agent, fork, translator
-            )
-            self._live[key] = self._warm[key] = conversation
-            self._warm.move_to_end(key)
-            if len(self._warm) > WARM_SESSIONS:
-                self._warm.popitem(last=False)
+            if (conversation := self._live.get(key := (id, translator))) is None:
+                conversation = self._live[key] = self._open(agent, fork, translator, labels or {})
+            self._keep_warm(conversation)
         if parent and parent != (known := conversation.log.header["parent"]):
             raise ValueError(f"session {id!r} started with parent {known!r}, not {parent!r}")
         return Session(
@@ -105,6 +105,7 @@ class Host:
     def close(self) -> None:
         with self._lock:
             self._warm.clear()
+            self._warm_tokens = 0
         self.log.close()
 
     def __enter__(self) -> Self:
@@ -113,10 +114,20 @@ class Host:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self, agent: Agent, fork: bool, format: Format) -> Conversation:
-        log = StoredLog(
-            self.log, agent.id, self._header(agent, fork), self._projections, self._clock
-        )
+    def _keep_warm(self, conversation: Conversation) -> None:
+        """A history grows after its session is handed out, so the one before is weighed too."""
+        for each in dict.fromkeys([next(reversed(self._warm), conversation), conversation]):
+            self._warm_tokens -= self._warm.pop(each, 0)
+            self._warm[each] = tokens = _LEAST_TOKENS + each.tokens
+            self._warm_tokens += tokens
+        while self._warm_tokens > WARM_TOKENS and len(self._warm) > 1:
+            self._warm_tokens -= self._warm.popitem(last=False)[1]
+
+    def _open(
+        self, agent: Agent, fork: bool, format: Format, labels: Mapping[str, str]
+    ) -> Conversation:
+        header = self._header(agent, fork) | ({"labels": dict(labels)} if labels else {})
+        log = StoredLog(self.log, agent.id, header, self._projections, self._clock)
         conversation = Conversation(self.context, log, format)
         started = []
         with suppress(LogError):  # `flush` tries again below, and tells the user.

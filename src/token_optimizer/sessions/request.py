@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, cast
 
 from token_optimizer.errors import TokenOptimizerError
@@ -70,8 +70,16 @@ class Request:
         """Given a `hindrance`, new results are not reduced."""
         conversation, agent = self._conversation, self._agent
 
+        @cache
+        def bound_until() -> int:
+            """A change to a result before this node would invalidate the model's reasoning."""
+            if not (self._prompt.went_direct and agent.traits.reasoning == "bound"):
+                return 0
+            return next((n.index for n in reversed(conversation.history.nodes) if n.signed), 0)
+
         def first_form(node: Node) -> Any:
-            return results.first_form(conversation, agent, node, ToolResult.of(node), hindrance)
+            reason = hindrance or ("already-sent" if node.index < bound_until() else "")
+            return results.first_form(conversation, agent, node, ToolResult.of(node), reason)
 
         conversation.follow(self._prompt.messages, agent, first_form)
         self._known = None
@@ -99,10 +107,10 @@ class Request:
         """Asking twice for one request accounts for it once."""
         caching, log = self.caching, self._agent.log
         self._held, outlook = caching.to_hold(), self._now()[1]
-        cache, last = caching.after(self._held), log.last(events.REQUEST)
+        stored, last = caching.after(self._held), log.last(events.REQUEST)
         before = last and (last.data["cache"]["head"], last.data["cache"]["entries"][:1])
-        if before != (cache["head"], cache["entries"][:1]):
-            data = accounts.request(self._step(), self._head, outlook, cache, caching.marks_end)
+        if before != (stored["head"], stored["entries"][:1]):
+            data = accounts.request(self._step(), self._head, outlook, stored, caching.marks_end)
             log.record(events.REQUEST, data)
 
     def messages(self) -> list[Any]:

@@ -71,6 +71,16 @@ class Session:
         return [define(Tool(**tool)) for tool in copied(self._conversation.log.header["tools"])]
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        """Those that the session started with."""
+        return dict(self._conversation.log.header.get("labels", {}))
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """What `projection` returns, as far as this process has read the log."""
+        return figures.view(self._conversation.log.projections, self._conversation.log.figures)
+
+    @property
     def surface(self) -> Surface:
         """The nodes of the last request, for a host that makes the edits itself. Read only."""
         return self._conversation.surface
@@ -79,10 +89,13 @@ class Session:
         """Whether `name` is one of `tools`, also under a prefix, and so is for `call_tool`."""
         return self._own_name(name) is not None
 
-    def prepare_request(self, body: Body, *, side: bool | None = None) -> dict[str, Any]:
+    def prepare_request(
+        self, body: Body, *, side: bool | None = None, went_direct: bool = False
+    ) -> dict[str, Any]:
         """The body to send, given a provider's whole request body, which is never changed.
 
         `side` says whether it is a side request, such as one for a title. None lets the body tell.
+        `went_direct` says that steps which this session has not met reached the model unchanged.
         """
         conversation, format = self._conversation, self._conversation.format
         prompt = bodies.read(format, body)
@@ -93,7 +106,8 @@ class Session:
                 return self._pass_through(body, prompt)
             if side is None:
                 side = prompt.is_side or bodies.is_aside(self.agent, prompt)
-            return self._prepare(replace(prompt, is_side=side), partial(self._body, body))
+            prompt = replace(prompt, is_side=side, went_direct=went_direct)
+            return self._prepare(prompt, partial(self._body, body))
 
     def prepare(self, messages: Iterable[Any], tools: Any = None, system: Any = None) -> list[Any]:
         """The messages to send, given the whole history. `messages` are never changed.
@@ -172,7 +186,7 @@ class Session:
             return f"Error: there is no tool named {name!r}. This plugin offers: {names}."
         if not isinstance(arguments, Mapping):
             arguments = Call("", name, str(arguments)).parsed
-        with self._recording():
+        with self.recording():
             reply = self._conversation.context.ask(
                 self.agent, "tools_execute", agent=self.agent, name=own, arguments=arguments
             )
@@ -182,12 +196,17 @@ class Session:
         """Note what the provider billed for the last request: its usage object, or a `Usage`."""
         if usage is not None and _summarising.get() is not self._conversation:
             billed = read_usage(usage)
-            with self._recording():
+            with self.recording():
                 if data := accounts.usage(self._counting(), billed):
                     self.agent.log.record(events.USAGE, data)
             if learning.caches_nothing(self.agent) and self.agent.traits.cache_seconds:
                 advice = "the provider reports no cached tokens; is caching turned on?"
                 self._conversation.context.warn_once(advice, model=self.agent.model)
+
+    def record_refusal(self) -> None:
+        """Note that the provider refused the last request, and so billed nothing for it."""
+        with self.recording():
+            self.agent.log.record(events.REFUSED, accounts.refusal(self.agent))
 
     def follow(self, messages: Sequence[Any]) -> None:
         """Take in the history between requests, so that `post_execute` sees the model's reply."""
@@ -195,7 +214,7 @@ class Session:
 
     def record_reply(self, id: str) -> None:
         """Note a reply's id, by which a history that the provider holds finds this session."""
-        with self._recording():
+        with self.recording():
             self.agent.log.record(events.REPLY, {"id": id})
 
     def post_execute(self, result: ToolResult) -> str:
@@ -223,17 +242,24 @@ class Session:
 
     def dispatch_log(self, result: ToolResult) -> str:
         """The text to log of a result that a program received whole."""
-        with self._recording():
+        with self.recording():
             decision = self._conversation.context.ask_each(
                 self.agent, "tools_ptc_dispatch_log", agent=self.agent, result=result
             )
         return result.text if decision is None or decision.content is None else decision.content
 
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Hold the session while events are recorded in `agent.log`, then store them."""
+        with self._conversation.lock:
+            yield
+            self._conversation.flush(self.agent)
+
     def projection(self) -> dict[str, Any]:
         """Savings, context and cache figures. Other plugins' projections are under their keys."""
-        with self._recording():
+        with self.recording():
             pass
-        return figures.view(self._conversation.log.projections, self._conversation.log.figures)
+        return self.figures
 
     async def aprepare_request(self, body: Body, *, side: bool | None = None) -> dict[str, Any]:
         return await threads.run(partial(self.prepare_request, side=side), body)
@@ -324,7 +350,7 @@ class Session:
             node.text for each in prompt.messages for node in self._conversation.format.read(each)
         )
         tokens = Head.of(self.agent, prompt, ()).tokens + sum(map(self.agent.cost, texts))
-        with self._recording():
+        with self.recording():
             self.agent.log.record(events.SIDE_REQUEST, {"tokens": tokens})
         return dict(body)
 
@@ -337,13 +363,6 @@ class Session:
         finally:
             self._conversation.lock.acquire()
             _summarising.reset(token)
-
-    @contextmanager
-    def _recording(self) -> Iterator[None]:
-        """Hold the session while events are recorded, then store them."""
-        with self._conversation.lock:
-            yield
-            self._conversation.flush(self.agent)
 
 
 def _history(messages: Iterable[Any]) -> Sequence[Any]:

@@ -22,7 +22,7 @@ DAY = 86_400
 _SPARED = "purged"
 """Marks a folder that is kept only for a descendant, so that it goes when that does."""
 _FOLDER = re.compile("[0-9a-f]{64}")
-_RETENTION_EVERY_SECONDS = 3600
+RETENTION_EVERY_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -82,24 +82,27 @@ class Purge:
 
 
 class Retention:
-    """With `retentionDays` set, purges idle sessions when one starts, at most once an hour."""
+    """Purges idle sessions when one starts, at most once an hour."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._due = context, 0.0
 
     @hookimpl
     def session_start(self, agent: Agent) -> None:
-        settings, now = self._context.settings, time.time()
-        if settings["retentionDays"] is None or now < self._due:
-            return
-        self._due = now + _RETENTION_EVERY_SECONDS
-        # Without a log on disk nothing says which sessions are in use.
-        if (log := log_of(self._context)) and log.path:
-            root, moment = Path(settings["archiveRoot"]), now - settings["retentionDays"] * DAY
-            # Only sessions of this log: another home may share the archive, and be using the rest.
-            records = log.records()
-            idle = [each.id for each in records if each.updated < moment and each.id != agent.id]
-            Purge.of_sessions(records, root, idle).carry_out(log)
+        if self._context.settings["retentionDays"] is not None and time.time() >= self._due:
+            self._due = time.time() + RETENTION_EVERY_SECONDS
+            expire(self._context, lambda record: self._context.settings["retentionDays"], agent.id)
+
+
+def expire(context: Context, days: Callable[[Record], float], spare: str = "") -> None:
+    """Purge each session that has been idle for more than its `days`."""
+    # Without a log on disk nothing says which sessions are in use.
+    if (log := log_of(context)) and log.path:
+        # Only sessions of this log: another home may share the archive, and be using the rest.
+        records, now = log.records(), time.time()
+        idle = [r.id for r in records if r.updated < now - days(r) * DAY and r.id != spare]
+        if idle:
+            Purge.of_sessions(records, Path(context.settings["archiveRoot"]), idle).carry_out(log)
 
 
 def session_folders(records: Iterable[Record], root: Path) -> list[Path]:

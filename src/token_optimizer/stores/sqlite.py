@@ -56,6 +56,11 @@ class Record:
     home: Path
 
     @property
+    def labels(self) -> Mapping[str, str]:
+        labels: Mapping[str, str] = self.header.get("labels", {})
+        return labels
+
+    @property
     def archive_root(self) -> Path:
         return self.home / str(self.header["settings"]["archiveRoot"])
 

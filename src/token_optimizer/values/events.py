@@ -159,6 +159,13 @@ class Failure(TypedDict):
     errorMessage: str
 
 
+class Relayed(TypedDict):
+    """A reply that passed through the proxy, whether or not its request was changed."""
+
+    cost: float | None
+    """At list prices. None if the reply has no usage, or its model no known price."""
+
+
 Facts = Mapping[str, Any]
 
 START = Kind[Facts]("session/start")
@@ -169,6 +176,9 @@ SIDE_REQUEST = Kind[Mapping[str, int]]("request/side")
 REFUSED = Kind[Money]("request/refused")
 USAGE = Kind[Billed]("usage")
 REPLY = Kind[Mapping[str, str]]("reply")
+RELAYED = Kind[Relayed]("proxy/reply")
+RESENT = Kind[Mapping[str, bool]]("proxy/resent")
+"""The provider refused our form of a request. `stops` says that no more are changed."""
 RETRIEVAL = Kind[Retrieval]("retrieval")
 SUMMARY_START = Kind[SummaryEnd]("compaction/start")
 SUMMARY = Kind[Facts]("compaction/summary")

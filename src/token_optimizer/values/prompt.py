@@ -29,5 +29,7 @@ class Prompt:
     """Each turn must open with reasoning, so no message of ours may start a turn within one."""
     is_side: bool = False
     """It is no step of the conversation, but asks for a title, an aside or a summary."""
+    went_direct: bool = False
+    """Results that we have not met, and that the model has answered, reached it as they are."""
     is_partial: bool = False
     """The provider holds the history, and `messages` are only what is new."""

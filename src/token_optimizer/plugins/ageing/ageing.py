@@ -96,7 +96,10 @@ def _choose(step: Step, view: Exchanges, removal: Removal) -> Sequence[_Cold] | 
         return "no-cold-results"
     if step.limits and step.at_threshold:
         relieves = step.pressure - sum(c.saving for c in cold) <= _RELIEF * step.limits.threshold
-        return cold if relieves else "summary-due"
+        if relieves:
+            return cold
+        if step.agent.settings["auto"]:
+            return "summary-due"
     if view.retrievals(WITHIN_REPLIES) >= RETRIEVALS:
         return "agent-is-retrieving"
     if step.bills is None:  # A first request is left as it is, so a fork keeps its parent's prefix.

@@ -1,0 +1,36 @@
+"""The host that the proxy and its MCP server share, and how long their sessions are kept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+from token_optimizer import settings
+from token_optimizer.loader.composition import Patch, compose, find_home, walk
+from token_optimizer.loader.mounting import mount_rows
+from token_optimizer.sessions.host import Host
+from token_optimizer.stores.purge import expire
+from token_optimizer.stores.sqlite import Record
+
+IDLE_DAYS = 30
+"""The client holds the originals, so a session that resumes later is archived anew."""
+
+
+def load(patches: Iterable[Patch], home: Path | None = None) -> Host:
+    """The user's composition with summaries off, as the clients make their own."""
+    folder = find_home(home)
+    rows = compose(patches, folder)
+    for row in walk(rows):
+        if row.id == settings.ROW or ("auto" in row.config and "compaction" in row.name):
+            row.config["auto"] = False
+    return Host(rows, mount_rows(rows, folder))
+
+
+def is_proxied(record: Record) -> bool:
+    return "client" in record.labels
+
+
+def purge_idle(host: Host) -> None:
+    days = host.settings["retentionDays"] or IDLE_DAYS
+    expire(host.context, lambda record: days if is_proxied(record) else math.inf)
