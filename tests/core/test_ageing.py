@@ -62,6 +62,11 @@ def aged(load):
     return aged
 
 
+def test_with_no_summary_to_come_ageing_goes_on_past_the_threshold(load):
+    session = load(prices=ANTHROPIC_PRICES, auto=False).session("s", context_window=100_000)
+    assert stubs(replay(session, [user(prose(0, 330_000)), *runs(70)])[-1])
+
+
 def test_old_exchanges_go_in_rare_batches_that_pay(load):
     session, history = load(prices=ANTHROPIC_PRICES).session("s"), work(200)
     requests = replay(session, history)

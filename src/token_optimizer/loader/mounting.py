@@ -30,11 +30,14 @@ def mount(
     return mount_rows(compose(patches, folder), folder, manager)
 
 
-def mount_rows(rows: list[Row], home: Path, manager: pluggy.PluginManager | None = None) -> Context:
+def mount_rows(
+    rows: list[Row], home: Path, manager: pluggy.PluginManager | None = None, without: str = ""
+) -> Context:
+    """The providers of the service `without` are left out."""
     manager = manager or pluggy.PluginManager(hookspecs.PROJECT)
     if manager.project_name != hookspecs.PROJECT:
         raise ConfigError(f"the plugin manager's project name must be '{hookspecs.PROJECT}'")
-    plugins = list(_resolve(rows, {}, {}))
+    plugins = [p for p in _resolve(rows, {}, {}) if getattr(p[1], "provides", None) != without]
     row = next(row for row in rows if row.id == settings.ROW)
     with blame(row.source("config"), row.id):
         config = settings.validate(row.config)

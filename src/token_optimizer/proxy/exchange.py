@@ -120,12 +120,11 @@ class Exchange:
         self._model = prompt.model if isinstance(prompt.model, str) else None
         if caller.is_subscription and not self._service.rewrites_subscription:
             return "subscription"
-        retrieval = [{"name": "retrieve_spill"}]
-        if bodies.unoffered(format, body, retrieval):
+        if prompt.is_partial or bodies.unoffered(format, body, [{"name": "retrieve_spill"}]):
             # Such as a request for a title. It is part of what the conversation costs.
             if host.log.exists and (known := lineage.existing(caller.conversation)):
                 self._session = host.session(known, format=format)
-            return "noTool"
+            return "partial" if prompt.is_partial else "noTool"
         place = lineage.place(format, prompt.messages)
         self._session = session = host.session(
             place.id,

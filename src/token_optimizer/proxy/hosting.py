@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable
 from pathlib import Path
 
-from token_optimizer import settings
-from token_optimizer.loader.composition import Patch, compose, find_home, walk
+from token_optimizer.loader.composition import Patch, compose, find_home
 from token_optimizer.loader.mounting import mount_rows
 from token_optimizer.sessions.host import Host
 from token_optimizer.stores.purge import expire
@@ -18,13 +17,9 @@ IDLE_DAYS = 30
 
 
 def load(patches: Iterable[Patch], home: Path | None = None) -> Host:
-    """The user's composition with summaries off, as the clients make their own."""
-    folder = find_home(home)
-    rows = compose(patches, folder)
-    for row in walk(rows):
-        if row.id == settings.ROW or ("auto" in row.config and "compaction" in row.name):
-            row.config["auto"] = False
-    return Host(rows, mount_rows(rows, folder))
+    """The user's composition with no compaction engine, as the clients make their own summaries."""
+    rows = compose(patches, folder := find_home(home))
+    return Host(rows, mount_rows(rows, folder, without="compaction"))
 
 
 def is_proxied(record: Record) -> bool:

@@ -26,7 +26,8 @@ from token_optimizer.proxy.upstream import Connections
 T = TypeVar("T")
 _WIRES = [cast(Wire, named(name)) for name in NAMES]
 _INVALID = (400, 422)
-_WORKERS = 4
+_WORKERS = 2
+"""More would only contend for the interpreter, and with one a huge result would hold up all."""
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"}
     | {"te", "trailer", "transfer-encoding", "upgrade"}

@@ -10,6 +10,7 @@ from token_optimizer.measure.report import short_money
 UNCHANGED = {
     "subscription": "a Claude subscription's log-in is relayed as it is, unless you pass "
     "--rewrite-subscription",
+    "partial": "the provider holds the history",
     "noTool": "no request offered retrieve_spill",
     "heldOut": "the session is held out",
     "stopped": "the provider refused a changed request",
