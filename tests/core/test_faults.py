@@ -157,7 +157,8 @@ def test_eight_processes_and_thirty_two_threads_share_a_home(home):
     assert (outcome, warnings) == ({"workers": 32, "agreed": True, "decided_once": True}, "")
 
 
-def test_a_server_holds_a_bounded_number_of_sessions(load):
+def test_a_server_holds_a_bounded_number_of_sessions(load, monkeypatch):
+    monkeypatch.setattr("token_optimizer.sessions.host.WARM_TOKENS", 60_000)
     host = load()
     for number in range(100):
         host.session(str(number)).prepare([user()])

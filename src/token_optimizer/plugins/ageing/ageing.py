@@ -95,11 +95,13 @@ def _choose(step: Step, view: Exchanges, removal: Removal) -> Sequence[_Cold] | 
     if not (cold := _cold(step, view, removal)):
         return "no-cold-results"
     if step.limits and step.at_threshold:
-        relieves = step.pressure - sum(c.saving for c in cold) <= _RELIEF * step.limits.threshold
-        if relieves:
+        freed, threshold = sum(each.saving for each in cold), step.limits.threshold
+        if step.pressure - freed <= _RELIEF * threshold:
             return cold
         if step.agent.settings["auto"]:
             return "summary-due"
+        if freed >= (1 - _RELIEF) * threshold:  # No summary will come, so nothing else makes room.
+            return cold
     if view.retrievals(WITHIN_REPLIES) >= RETRIEVALS:
         return "agent-is-retrieving"
     if step.bills is None:  # A first request is left as it is, so a fork keeps its parent's prefix.
