@@ -23,6 +23,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKEN_OPTIMIZER_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.delenv("DSH_HOME", raising=False)
+    monkeypatch.delenv("TOKEN_OPTIMIZER_STORE", raising=False)
     return tmp_path / "home"
 
 

@@ -27,6 +27,10 @@ class LogError(TokenOptimizerError):
     """The session log cannot be read or written."""
 
 
+class CorruptLog(LogError):
+    """The log is damaged, so waiting will not help."""
+
+
 class CompactionError(TokenOptimizerError):
     """A manual compaction changed nothing.
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from token_optimizer.reducers.output import Reducer
     from token_optimizer.values.agent import Agent
     from token_optimizer.values.log import Event, Projection
-    from token_optimizer.values.messages import Tool
+    from token_optimizer.values.messages import Node, Tool
     from token_optimizer.values.plans import Limits, Plan, Step
     from token_optimizer.values.results import Artifact, Decision, Kept, Shortened, ToolResult
     from token_optimizer.values.surface import Surface
@@ -102,6 +102,11 @@ def archive_save(agent: Agent, texts: Sequence[str]) -> list[str] | None:
 @hookspec(firstresult=True)
 def archive_load(agent: Agent, spill_id: str) -> Artifact | None:
     """The text with this id or id prefix, if the session may read it; else raise `ArchiveError`."""
+
+
+@hookspec(firstresult=True)
+def archive_originals(agent: Agent, form: str, nodes: Sequence[Node]) -> Sequence[str] | None:
+    """The texts that a note of this form archived for `nodes`, as the archive has lost them."""
 
 
 @hookspec

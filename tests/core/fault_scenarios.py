@@ -63,7 +63,7 @@ def kills(home):
     chance, killed, published, number, step = random.Random(7), 0, {}, 0, 0
     host = Host.load(CLASSIC, home)  # It opens nothing until a child uses it.
     Host.load(CLASSIC, home / "warm-up").session("s").prepare(upto(0))
-    while killed < 200:
+    while killed < 200 or number < 2:  # On a busy machine each life gets less far.
         readable, writable = os.pipe()
         if not (child := os.fork()):
             _work(host, number, step, writable)

@@ -8,6 +8,7 @@ import pytest
 from support import exchange, prose, read_back, user
 
 from token_optimizer import ArchiveError, Host, ToolResult
+from token_optimizer.errors import Unavailable
 from token_optimizer.stores import archive
 from token_optimizer.values.messages import spill_id
 
@@ -73,7 +74,7 @@ def test_a_home_that_is_moved_takes_its_sessions_along(host, home, tmp_path):
     host.close()
     with Host.load(home=home.rename(tmp_path / "moved")) as moved:
         assert read_back(moved.session("s"), SPILL) == TEXT
-        assert moved.log.record("s").archive_root.is_relative_to(moved.home)
+        assert str(moved.home) in moved.agent_of(moved.log.record("s")).settings["archiveRoot"]
     assert not home.exists()
 
 
@@ -101,7 +102,7 @@ def test_lineage_has_a_limit_and_distinct_errors(root):
     for number in range(1, 65):
         archive.write_lineage(root, str(number), str(number - 1))
     assert find("63").exists()
-    with pytest.raises(archive.Unavailable):
+    with pytest.raises(Unavailable):
         find("64")
     archive.write_lineage(root, "a", "b")
     archive.write_lineage(root, "b", "a")

@@ -94,14 +94,16 @@ def test_what_went_out_whole_under_a_locked_log_stays_whole(load, caplog, monkey
     assert ["locked" in message for message in caplog.messages] == [True]
 
 
-def test_a_missing_artifact_is_a_final_answer(load, home, caplog):
+def test_an_original_that_nobody_holds_is_a_final_answer(load, home, caplog):
     session = load(profile="classic").session("s")
-    request = session.prepare(history_of(1))
+    kept = session.prepare(session.prepare(history_of(1)))
+    session = load(profile="classic").session("s")
+    assert session.prepare(kept) == kept
     shutil.rmtree(home / "token-optimizer-spill")
     assert session.call_tool("retrieve_spill", {"spillId": "0" * 12}) and not caplog.messages
     reply = session.call_tool("retrieve_spill", {"spillId": spill_id(prose(0, 15_000))})
     assert "will not help" in reply and "run the original tool again" in reply
-    assert session.prepare(history_of(2))[:3] == request and len(caplog.messages) == 1
+    assert session.prepare(kept) == kept and len(caplog.messages) == 1
 
 
 @pytest.mark.parametrize(
@@ -147,7 +149,7 @@ def test_a_result_above_the_limit_is_left_alone(load, caplog, monkeypatch):
 @posix
 def test_two_hundred_kills_lose_nothing(home):
     outcome, warnings = in_processes("kills", home)
-    assert (outcome["kills"], outcome["lost"], warnings) == (200, [], "")
+    assert outcome["kills"] >= 200 and (outcome["lost"], warnings) == ([], "")
     assert min(outcome["published"], outcome["cuts"], outcome["summaries"]) > 0
 
 
@@ -157,12 +159,22 @@ def test_eight_processes_and_thirty_two_threads_share_a_home(home):
     assert (outcome, warnings) == ({"workers": 32, "agreed": True, "decided_once": True}, "")
 
 
-def test_a_server_holds_a_bounded_number_of_sessions(load, monkeypatch):
-    monkeypatch.setattr("token_optimizer.sessions.host.WARM_TOKENS", 60_000)
-    host = load()
-    for number in range(100):
-        host.session(str(number)).prepare([user()])
-    assert len(host._live) == len(host._warm) < 50
+def test_memory_follows_the_active_sessions_up_to_its_limit(load, monkeypatch):
+    monkeypatch.setattr("token_optimizer.sessions.memory.FIRST_BYTES", 1_000_000)
+    host, opened = load(memoryMb=3), []
+    host.context.register(
+        type("Count", (), {"session_start": hookimpl(lambda _: opened.append(1))})()
+    )
+
+    def reloads(names):
+        opened.clear()
+        for name in names:
+            host.session(str(name)).prepare([user()])
+        return len(opened)
+
+    assert reloads(range(100, 200)) == 100 and len(host._live) <= 21
+    assert [reloads(range(40)) for _ in range(3)][-1] == 0
+    assert 15 <= [reloads(range(80)) for _ in range(4)][-1] <= 25 and len(host._live) <= 61
 
 
 def test_another_plugins_redaction_holds_while_the_log_is_out_of_use(load, home):

@@ -23,7 +23,7 @@ from token_optimizer.values import Call, Media, Node, Summary, SummaryRequest, T
 from token_optimizer.values.messages import WORDS
 
 with adapters.needs_extra("pydantic-ai"):
-    from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext
+    from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext, _instrumentation
     from pydantic_ai import Tool as FunctionTool
     from pydantic_ai import messages as ai
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ModelFallback
@@ -50,6 +50,7 @@ class TokenOptimizer(AbstractCapability[Any]):
         self._conversation: str | None = None
         self._tools = self._sessions.tools_of(None)
         self._serving: _Optimized | None = None
+        self._attempt: ModelRequestContext | None = None
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost", wrapped_by=[ModelFallback])
@@ -63,9 +64,15 @@ class TokenOptimizer(AbstractCapability[Any]):
     def get_toolset(self) -> FunctionToolset[Any]:
         return FunctionToolset([self._tool(tool) for tool in self._tools])
 
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self._attempt = request_context
+        return request_context
+
     def get_wrapper_model(self, model: Model) -> Model | None:
         if self._conversation:
-            self._serving = _Optimized(model, self._sessions, self._conversation)
+            self._serving = _Optimized(model, self._sessions, self._conversation, self._attempt)
         return self._serving
 
     async def on_model_request_error(
@@ -88,8 +95,15 @@ class TokenOptimizer(AbstractCapability[Any]):
 class _Optimized(WrapperModel):
     """The model for one attempt. It sees the messages as every other capability left them."""
 
-    def __init__(self, wrapped: Model, sessions: adapters.Sessions, conversation: str) -> None:
+    def __init__(
+        self,
+        wrapped: Model,
+        sessions: adapters.Sessions,
+        conversation: str,
+        attempt: ModelRequestContext | None,
+    ) -> None:
         super().__init__(wrapped)
+        self._attempt = attempt
         self._open = partial(sessions.open, conversation)
         self._history: list[ai.ModelMessage] = []
 
@@ -160,7 +174,10 @@ class _Optimized(WrapperModel):
             for tool in (*parameters.function_tools, *parameters.output_tools)
         ]
         system = "\n\n".join(part.content for part in parameters.instruction_parts or ())
-        return await self._session.aprepare(messages, tools, system)
+        sent = await self._session.aprepare(messages, tools, system)
+        if self._attempt:
+            _trace(self._attempt, sent)
+        return sent
 
     async def _summarize(
         self, settings: dict[str, Any], parameters: ModelRequestParameters, request: SummaryRequest
@@ -280,6 +297,17 @@ def _media(file: Any) -> Media:
         return Media("image", data, image_size(data)) if file.is_image else Media("other", data)
     kind = "image" if isinstance(file, ai.ImageUrl) else "other"
     return Media(cast(Any, kind), str(getattr(file, "url", None) or getattr(file, "file_id", "")))
+
+
+def _trace(attempt: ModelRequestContext, sent: list[ai.ModelMessage]) -> None:
+    """Have the request's span show what is sent. Pydantic AI has no public way to say so."""
+    capture = getattr(_instrumentation, "capture_model_request_span_context", None)
+    given, attempt.messages = attempt.messages, sent
+    try:
+        if capture:
+            capture(attempt)
+    finally:
+        attempt.messages = given
 
 
 def _usage(usage: RequestUsage) -> Usage | None:

@@ -11,7 +11,7 @@ from token_optimizer.errors import TokenOptimizerError
 
 COMMANDS = (
     *("replay", "run", "proxy", "mcp", "compress", "retrieve", "config", "stats"),
-    *("dashboard", "purge", "tokenizers", "dsh"),
+    *("dashboard", "purge", "migrate", "tokenizers", "dsh"),
 )
 
 

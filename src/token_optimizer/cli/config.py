@@ -13,6 +13,7 @@ from token_optimizer import Host, settings
 from token_optimizer.cli.options import json_option, patch_option
 from token_optimizer.loader.composition import Row
 from token_optimizer.settings.keys import KEYS
+from token_optimizer.settings.store import VARIABLE
 
 
 @click.command()
@@ -35,6 +36,7 @@ def _describe(host: Host, row: Row) -> dict[str, Any]:
         source = row.source("config")
         if key not in row.config:
             source = "default" if value == KEYS[key].default else "default, from other values"
+            source = VARIABLE if key == "store" and value else source
         active = not is_settings or host.settings.is_active(key)
         values[key] = {"value": value, "source": source, "active": active}
     return {

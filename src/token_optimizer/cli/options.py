@@ -19,6 +19,17 @@ patch_option = click.option(
     metavar="FILE",
     help="A YAML patch to apply. May be repeated.",
 )
+
+
+def _prefix(context: click.Context, option: click.Parameter, value: str | None) -> str:
+    if value == "":  # As from a variable that is not set, which must not stand for every tenant.
+        raise click.BadParameter("it is empty")
+    return value or ""
+
+
+prefix_option = click.option(
+    "--prefix", metavar="TEXT", callback=_prefix, help="Only the sessions whose id starts so."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 

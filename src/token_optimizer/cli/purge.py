@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-import math
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from token_optimizer import Host
-from token_optimizer.cli.options import json_option, patch_option
-from token_optimizer.stores import archive
-from token_optimizer.stores.purge import DAY, Purge
-from token_optimizer.stores.sqlite import CorruptLog
+from token_optimizer.cli.options import json_option, patch_option, prefix_option
+from token_optimizer.errors import CorruptLog
+from token_optimizer.stores import purge as purging
+from token_optimizer.stores.choice import archives_of
+from token_optimizer.stores.sqlite import SqliteLog
+from token_optimizer.values import Agent
 
 
 @click.command()
@@ -26,6 +26,7 @@ from token_optimizer.stores.sqlite import CorruptLog
     metavar="DAYS",
     help="Purge the sessions that have been idle this long.",
 )
+@prefix_option
 @click.option("--all", "everything", is_flag=True, help="Purge every session.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
 @patch_option
@@ -33,6 +34,7 @@ from token_optimizer.stores.sqlite import CorruptLog
 def purge(
     sessions: Sequence[str],
     days: float | None,
+    prefix: str,
     everything: bool,
     dry_run: bool,
     patches: Sequence[Path],
@@ -42,44 +44,47 @@ def purge(
 
     Archived text that a surviving fork or sub-agent can still read is kept until that goes too.
     """
-    if bool(sessions) + (days is not None) + everything != 1:
-        raise click.UsageError("name sessions, or give --older-than, or give --all")
+    if bool(sessions) + (days is not None or bool(prefix)) + everything != 1:
+        raise click.UsageError("name sessions, or give --prefix or --older-than, or give --all")
     with Host.load(patches=patches) as host:
-        log, root, corrupt = host.log, Path(host.settings["archiveRoot"]), False
-        try:
-            records = log.records()
-        except CorruptLog:
-            if not everything:
-                raise
-            records, corrupt = [], True
-        known = {record.id for record in records}
-        for name in sessions:
-            if name not in known and not archive.folder(root, name).exists():
-                raise click.ClickException(f"there is no session {name!r}; `stats` lists them")
-        if sessions:
-            plan = Purge.of_sessions(records, root, sessions)
+        if unknown := _unknown(host, sessions):
+            raise click.ClickException(f"there is no session {unknown[0]!r}; `stats` lists them")
+        if everything:
+            purged = _everything(host, dry_run)
         else:
-            plan = Purge.before(
-                records, root, math.inf if days is None else time.time() - days * DAY
-            )
-        size = plan.bytes
-        if not dry_run:
-            plan.carry_out(log)
-            if corrupt:
-                log.destroy()
-            elif plan.sessions:
-                log.shrink()
+            purged = host.purge(sessions or None, prefix or None, days, dry_run)
+        if purged.sessions and not dry_run and isinstance(host.log, SqliteLog):
+            host.log.shrink()
     if as_json:
-        counts = {"archiveFolders": len(plan.folders), "sparedFolders": len(plan.spared)}
-        click.echo(
-            json.dumps({"dryRun": dry_run, "sessions": plan.sessions, **counts, "bytes": size})
-        )
+        counts = {"archiveFolders": purged.archives, "sparedFolders": purged.spared}
+        report = {"dryRun": dry_run, "sessions": purged.sessions, **counts, "bytes": purged.bytes}
+        click.echo(json.dumps(report))
         return
-    for name in plan.sessions if dry_run else ():
+    for name in purged.sessions if dry_run else ():
         click.echo(name)
     click.echo(
-        f"{'Would purge' if dry_run else 'Purged'} {len(plan.sessions)} session(s) from the log, "
-        f"and {len(plan.folders)} archive folder(s) of {size:,} bytes."
+        f"{'Would purge' if dry_run else 'Purged'} {len(purged.sessions)} session(s) from the log, "
+        f"and {purged.archives} archive(s) of {purged.bytes:,} bytes."
     )
-    if plan.spared:
-        click.echo(f"{len(plan.spared)} archive folder(s) stay, as a surviving session reads them.")
+    if purged.spared:
+        click.echo(f"{purged.spared} archive(s) stay, as a surviving session reads them.")
+
+
+def _unknown(host: Host, sessions: Sequence[str]) -> list[str]:
+    agents = [Agent(id, host.settings) for id in sessions if host.log.record(id) is None]
+    archives = filter(None, archives_of(host.context).values() if agents else ())
+    archived = {each.session for archive in archives for each in archive.holdings(agents)}
+    return [agent.id for agent in agents if agent.id not in archived]
+
+
+def _everything(host: Host, dry_run: bool) -> purging.Purged:
+    """Also a log that is too damaged to read."""
+    try:
+        return purging.purge(host.context, host.log, purging.Choice(), dry_run)
+    except CorruptLog:
+        if not isinstance(host.log, SqliteLog):
+            raise
+        purged = purging.purge(host.context, SqliteLog(), purging.Choice(), dry_run)
+        if not dry_run:
+            host.log.destroy()
+        return purged

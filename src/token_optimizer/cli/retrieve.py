@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,8 @@ from token_optimizer import Agent, Host, LogError
 from token_optimizer.cli.options import patch_option, write_exactly
 from token_optimizer.errors import Unavailable
 from token_optimizer.originals.selection import MAX_CHARS, BadSelection, Selection
-from token_optimizer.stores import archive
-from token_optimizer.stores.purge import session_folders
+from token_optimizer.stores.choice import archives_of
+from token_optimizer.stores.ids import digits_of
 from token_optimizer.values.results import Artifact
 
 
@@ -48,23 +50,25 @@ def retrieve(spill_id: str, session: str | None, patches: Sequence[Path], **part
 
 
 def _as_session(host: Host, session: str, spill_id: str) -> Artifact:
-    record = host.log.record(session) if host.log.exists else None
+    record = host.log.record(session)
     agent = host.agent_of(record) if record else Agent(session, host.settings)
     return host.context.load(agent, spill_id)
 
 
 def _anywhere(host: Host, spill_id: str) -> Artifact:
     """The owner of the files may read any session's."""
+    agents = []
     try:
-        return archive.read(archive.find(_folders(host), spill_id))
-    except Unavailable:
-        raise click.ClickException(f"no archive of {host.home} holds {spill_id}") from None
-
-
-def _folders(host: Host) -> list[Path]:
-    records = []
-    try:
-        records = host.log.records()
+        agents = list(map(host.agent_of, host.log.records()))
     except LogError as error:
         click.echo(f"Warning: {error}", err=True)
-    return session_folders(records, Path(host.settings["archiveRoot"]))
+    archives = archives_of(host.context).values()
+    loaders = [each.load for archive in archives if archive for each in archive.holdings(agents)]
+    if None in archives:  # It cannot list, so each session asks it.
+        loaders += [partial(host.context.load, agent) for agent in agents]
+    digits_of(spill_id)
+    for load in loaders:
+        with suppress(Unavailable):
+            return load(spill_id)
+    place = host.settings["store"] or host.home
+    raise click.ClickException(f"no archive of {place} holds {spill_id}")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,12 @@ import click
 
 from token_optimizer import Host
 from token_optimizer.cli import explain as explanation
-from token_optimizer.cli.options import json_option, patch_option
+from token_optimizer.cli.options import json_option, patch_option, prefix_option
 from token_optimizer.measure import holdout
 from token_optimizer.measure.report import percent, short_count, short_money, totals
 from token_optimizer.settings.rules import nearest
-from token_optimizer.stores.sqlite import Record
+from token_optimizer.stores.choice import archives_of
+from token_optimizer.values import Record
 
 Report = dict[str, Any]
 _LISTED = 30
@@ -26,16 +26,21 @@ _LISTED = 30
 @click.command()
 @click.argument("session", required=False)
 @click.option("--explain", is_flag=True, help="Say why each result was or was not compressed.")
+@prefix_option
 @patch_option
 @json_option
-def stats(session: str | None, explain: bool, patches: Sequence[Path], as_json: bool) -> None:
+def stats(
+    session: str | None, explain: bool, prefix: str, patches: Sequence[Path], as_json: bool
+) -> None:
     """Show the net savings of all sessions, or of SESSION."""
     if explain and session is None:
         raise click.UsageError("--explain needs a SESSION; `token-optimizer stats` lists them")
     with Host.load(patches=patches) as host:
         if not host.hook.session_projections() and not explain:
             raise click.ClickException("no figures are kept while the row 'projection' is disabled")
-        report = _overview(host) if session is None else _one(host, session, explain)
+        report = (
+            _overview(host, prefix) if session is None else _one(host, prefix, session, explain)
+        )
     if as_json:
         click.echo(json.dumps(report, indent=2))
     else:
@@ -43,29 +48,30 @@ def stats(session: str | None, explain: bool, patches: Sequence[Path], as_json: 
         click.echo("\n".join(map(_printable, lines)))
 
 
-def _overview(host: Host) -> Report:
-    records = host.log.records()
+def _overview(host: Host, prefix: str) -> Report:
+    records = host.log.records(prefix)
     sessions = [_describe(host, record) for record in records]
-    roots = {Path(host.settings["archiveRoot"]), *(record.archive_root for record in records)}
-    log = host.log.path
-    disk = [("log", log, log.parent.glob(f"{log.name}*"))] if log else []
-    disk += [("archive", root, root.glob("sessions/**/*")) for root in sorted(roots)]
+    agents = list(map(host.agent_of, records))
+    spaces = [("log", host.log.space())]
+    spaces += [("archive", a.space(agents)) for a in archives_of(host.context).values() if a]
     return {
-        "home": str(host.home),
+        "home": str(host.settings["store"] or host.home),
         "totals": totals(sessions),
         **({"holdout": compared} if (compared := holdout.compare(sessions)) else {}),
         "sessions": sessions,
         "disk": [
-            {"kind": kind, "path": str(at), "bytes": _size(files)} for kind, at, files in disk
+            {"kind": kind, "path": place, "bytes": size}
+            for kind, space in spaces
+            for place, size in space.items()
         ],
     }
 
 
-def _one(host: Host, session: str, explain: bool) -> Report:
-    records = host.log.records()
+def _one(host: Host, prefix: str, session: str, explain: bool) -> Report:
+    records = host.log.records(prefix)
     if (record := next((each for each in records if each.id == session), None)) is None:
         hint = nearest(session, (each.id for each in records))
-        raise click.ClickException(_printable(f"{host.home} has no session '{session}'{hint}"))
+        raise click.ClickException(_printable(f"there is no session '{session}'{hint}"))
     report = _describe(host, record)
     if explain:
         settings = host.agent_of(record).settings
@@ -83,14 +89,6 @@ def _describe(host: Host, record: Record) -> Report:
         "updated": record.updated,
         **host.projection_of(record),
     }
-
-
-def _size(paths: Iterable[Path]) -> int:
-    total = 0
-    for path in paths:
-        with suppress(FileNotFoundError):  # A running agent's temporary file.
-            total += path.stat().st_size if path.is_file() else 0
-    return total
 
 
 def _overview_lines(report: Report) -> Iterator[str]:

@@ -23,7 +23,7 @@ from token_optimizer.dashboard.markup import (
 )
 from token_optimizer.dashboard.timeline import Change, Timeline
 from token_optimizer.measure.report import percent, short_count, short_money, totals
-from token_optimizer.stores.sqlite import Record
+from token_optimizer.values import Record
 
 Page = tuple[str, list[Child]]
 """A title, and what goes under the header."""
@@ -38,7 +38,7 @@ _OUTGROWN = (
 
 
 def record_at(host: Host, address: Address) -> Record:
-    record = host.log.record(address.query.get("id", "")) if host.log.exists else None
+    record = host.log.record(address.query.get("id", ""))
     if record is None:
         raise NotFound("There is no such session. It may have been purged.")
     return record

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from traceback import walk_tb
 from typing import Any
 
 import pluggy
 
-from token_optimizer import diagnostics
+from token_optimizer import diagnostics, telemetry
 from token_optimizer.errors import ArchiveError, TokenOptimizerError, Unavailable
 from token_optimizer.settings import Settings
 from token_optimizer.values.agent import Agent
@@ -38,20 +38,26 @@ class Context:
 
     def ask_each(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
         """Call a hook that may safely be called again, leaving out each plugin that raises."""
-        caller, broken = getattr(self.hook, hook), []
+        return self._call_around(agent, hook, arguments, repeats=True)
+
+    def tell(self, agent: Agent, hook: str, /, **arguments: Any) -> None:
+        """Call each listener once, whether or not another raises."""
+        self._call_around(agent, hook, arguments, repeats=False)
+
+    def _call_around(
+        self, agent: Agent, hook: str, arguments: Mapping[str, Any], repeats: bool
+    ) -> Any:
+        caller, left_out = getattr(self.hook, hook), []
         while True:
             try:
                 return caller(**arguments)
             except Exception as error:
                 self.fail(agent, hook, error)
-                frames = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
-                plugins = {
-                    getattr(i.function, "__code__", None): i.plugin for i in caller.get_hookimpls()
-                }
-                if not (culprits := [plugins[code] for code in frames if code in plugins]):
+                order = caller.get_hookimpls()[::-1]
+                if (at := _culprit(order, error)) is None:
                     return None
-                broken.append(culprits[-1])
-                caller = self.manager.subset_hook_caller(hook, broken)
+                left_out += [each.plugin for each in order[at if repeats else 0 : at + 1]]
+                caller = self.manager.subset_hook_caller(hook, left_out)
 
     def archive(self, agent: Agent, text: str) -> str:
         """Store `text` durably and return its id. Raises if it was not stored."""
@@ -91,6 +97,18 @@ class Context:
         cause = diagnostics.describe(error)
         failure = Failure(operation=operation, errorName=type(error).__name__, errorMessage=cause)
         agent.log.record(FAILURE, failure)
+        telemetry.failure(agent, operation, failure["errorName"])
         # One full disk fails many steps.
         about = cause if isinstance(error, OSError | TokenOptimizerError) else None
         self.warn_once("carrying on without a step that failed", about, step=operation, cause=cause)
+
+
+def _culprit(order: Sequence[pluggy.HookImpl], error: Exception) -> int | None:
+    """Which of them raised. Two rows may be instances of one class."""
+    for frame, _ in reversed(list(walk_tb(error.__traceback__))):
+        for at, each in enumerate(order):
+            owner = getattr(each.function, "__self__", None)
+            is_own = owner is None or any(owner is value for value in frame.f_locals.values())
+            if getattr(each.function, "__code__", None) is frame.f_code and is_own:
+                return at
+    return None

@@ -122,7 +122,7 @@ def _start(context: Context, row: Row, plugin: Any) -> None:
                 offered = {"context": context, "config": row.config}
                 plugin = plugin(**{name: offered[name] for name in offered if name in wanted})
             context.manager.register(plugin, row.id)
-        except BadKey:
+        except ConfigError:
             raise
         except Exception as error:
             raise BadKey("name", f"failed to start: {type(error).__name__}: {error}") from error

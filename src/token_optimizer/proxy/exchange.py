@@ -122,7 +122,7 @@ class Exchange:
             return "subscription"
         if prompt.is_partial or bodies.unoffered(format, body, [{"name": "retrieve_spill"}]):
             # Such as a request for a title. It is part of what the conversation costs.
-            if host.log.exists and (known := lineage.existing(caller.conversation)):
+            if known := lineage.existing(caller.conversation):
                 self._session = host.session(known, format=format)
             return "partial" if prompt.is_partial else "noTool"
         place = lineage.place(format, prompt.messages)

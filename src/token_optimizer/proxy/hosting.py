@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from token_optimizer.loader.composition import Patch, compose, find_home
 from token_optimizer.loader.mounting import mount_rows
 from token_optimizer.sessions.host import Host
 from token_optimizer.stores.purge import expire
-from token_optimizer.stores.sqlite import Record
+from token_optimizer.values import Record
 
 IDLE_DAYS = 30
 """The client holds the originals, so a session that resumes later is archived anew."""
@@ -27,5 +26,4 @@ def is_proxied(record: Record) -> bool:
 
 
 def purge_idle(host: Host) -> None:
-    days = host.settings["retentionDays"] or IDLE_DAYS
-    expire(host.context, lambda record: days if is_proxied(record) else math.inf)
+    expire(host.context, host.settings["retentionDays"] or IDLE_DAYS, is_proxied)

@@ -17,7 +17,7 @@ from typing import Any
 from token_optimizer.errors import LogError
 from token_optimizer.providers.format import Format
 from token_optimizer.proxy.callers import Caller, digest
-from token_optimizer.stores.sqlite import SqliteLog
+from token_optimizer.values import Log
 
 _LOOK_BACK = 4
 
@@ -35,14 +35,14 @@ class Place:
 
 
 class Lineage:
-    def __init__(self, log: SqliteLog, caller: Caller) -> None:
+    def __init__(self, log: Log, caller: Caller) -> None:
         self._log, self._caller = log, caller
 
     def existing(self, conversation: str) -> str | None:
         """The session of a conversation that the caller has named before."""
         if not conversation:
             return None
-        if self._log.created(own := self._id(conversation)) is not None:
+        if self._log.record(own := self._id(conversation)):
             return own
         return self._log.session_of_reply(self._alias("name", conversation))
 

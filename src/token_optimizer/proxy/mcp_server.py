@@ -18,7 +18,6 @@ from token_optimizer.proxy import hosting
 from token_optimizer.proxy.exchange import retrieval_alias
 from token_optimizer.proxy.replies import ids_in
 from token_optimizer.sessions.host import Host
-from token_optimizer.stores import archive
 from token_optimizer.values import Agent, Tool
 
 
@@ -41,7 +40,7 @@ def retrieve(host: Host, name: str, arguments: Mapping[str, Any]) -> str:
     """The tool's answer, within the lineage of the session that asks."""
     ids = ids_in(json.dumps(arguments.get("spillId", arguments)))
     try:
-        session = _asker(host, ids) if host.log.exists else None
+        session = _asker(host, ids)
     except LogError as error:
         return f"Error: {error}."
     if session:
@@ -58,7 +57,7 @@ def _asker(host: Host, ids: list[str]) -> str | None:
             return session
     for record in filter(hosting.is_proxied, host.log.records() if ids else ()):
         with suppress(ArchiveError):
-            archive.find([archive.folder(record.archive_root, record.id)], ids[0])
+            host.context.load(host.agent_of(record), ids[0])
             return record.id
     return None
 

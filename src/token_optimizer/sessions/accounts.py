@@ -144,6 +144,5 @@ def _tokens_of_retrieving(step: Step) -> int:
     return surface.tokens(start, surface.seen) if only_retrieves else 0
 
 
-def _order(event: Event[Money]) -> float:
-    """An event that is not yet stored comes after all that are."""
-    return event.seq or inf
+def _order(event: Event[Money]) -> int:
+    return event.seq

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
+from token_optimizer import telemetry
 from token_optimizer.errors import LogError
 from token_optimizer.loader.context import Context
 from token_optimizer.providers.format import Format
 from token_optimizer.sessions import cuts
-from token_optimizer.sessions.decisions import Rewrite
+from token_optimizer.sessions.decisions import Decisions, Rewrite
 from token_optimizer.sessions.head import Head
+from token_optimizer.sessions.healing import Healing
 from token_optimizer.sessions.history import History, copied, rewritten
-from token_optimizer.sessions.log import StoredLog
-from token_optimizer.values import Agent, Event, Node, Prompt, Surface, events
+from token_optimizer.sessions.log import CONTENDED, MAX_TRIES, StoredLog
+from token_optimizer.values import Agent, Event, Node, Prompt, Surface, ToolResult, events
 
 T = TypeVar("T")
-_MAX_TRIES = 100
+_MAX_PURGES = 3
+"""Within one request. After each, all of its results are reduced again."""
 
 
 class _Overtaken(BaseException):
@@ -37,6 +41,7 @@ class Conversation:
         """It is let go while a summary is awaited, which may need the thread that wants it."""
         self.prompt = Prompt(())
         """The last request's, without its messages."""
+        self.healing = Healing(context)
         self.tokens = 0
         """The size of the history, which may be read without the lock."""
         self._basis: Any = None
@@ -49,16 +54,39 @@ class Conversation:
         """Bring the surface up to `messages`. `decide` gives each result's first form."""
         if (unchanged := self.history.update(messages, agent)) < len(self._followed):
             self._rewind(unchanged)
+        if self.healing.check(agent, self.log.decisions):
+            self._restart()
         for node in self.history.nodes[len(self._followed) :]:
             is_open = node.role == "tool" and not (node.edited or node.settled)
             if is_open and (rewrite := decide(node)) and rewrite.text is not None:
+                self._heal_result(agent, node, rewrite)
                 self.surface.append(rewritten(node, rewrite, rewrite.text, agent))
             else:
                 self.surface.append(node)
             self._followed[node.key] = None
             for cut in self.log.decisions.cuts.get(node.key, ()):
+                if self.healing.missing:
+                    self.healing.cut(agent, cut, self.surface)
                 self.apply(cut, agent)
+        self.healing.save(agent)
         self.tokens = self.surface.baseline()
+
+    def heal(self, agent: Agent) -> bool:
+        """Between requests, archive what is missing from the last history. Whether anything was."""
+        self.healing.doubt()
+        if not (self._followed and self.healing.check(agent, self.log.decisions)):
+            return False
+        surface, decisions, lacking = Surface(), self.log.decisions, set(self.healing.missing)
+        for node in self.history.nodes:
+            if not node.edited and (rewrite := decisions.results.get(node.key)) and rewrite.text:
+                self._heal_result(agent, node, rewrite)
+                node = rewritten(node, rewrite, rewrite.text, agent)
+            surface.append(node)
+            for cut in decisions.cuts.get(node.key, ()):
+                self.healing.cut(agent, cut, surface)
+                cuts.apply(surface, cut, agent, lambda node: self.original(node, agent))
+        self.healing.save(agent)
+        return self.healing.missing != lacking
 
     def apply(self, cut: events.Cut, agent: Agent) -> None:
         self._last_anchor = self.history.index_of(cut["anchor"])
@@ -90,20 +118,24 @@ class Conversation:
     def durably(self, agent: Agent, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
         """Do `work` on the newest decisions and store what it adds, or fall back on `otherwise`."""
         try:
-            for _ in range(_MAX_TRIES):
-                try:
-                    self.announce(agent, self.log.refresh())
-                    if self._is_disturbed():
+            with self.log.together(agent):
+                lives: set[Decisions] = set()
+                for _ in range(MAX_TRIES):
+                    lives.add(self.log.decisions)
+                    if len(lives) > _MAX_PURGES:
+                        raise LogError("this session keeps being purged")
+                    try:
+                        self.announce(agent, self.log.begin())
+                        if self._is_disturbed():
+                            self._restart()
+                        outcome = work()
+                        self.commit(agent)
+                        return outcome
+                    except _Overtaken:
                         self._restart()
-                    outcome = work()
-                    self.commit(agent)
-                    return outcome
-                except _Overtaken:
-                    self._restart()
-            raise LogError("other processes keep changing this session")
-        except LogError as error:
-            self.context.fail(agent, "session-log", error)
-            self.log.give_up()
+                raise LogError(CONTENDED)
+        except (LogError, KeyError) as error:  # A damaged event may lack any key.
+            self._give_up(agent, error)
             if self._is_disturbed():
                 self._restart()
             outcome = otherwise()
@@ -116,6 +148,8 @@ class Conversation:
             basis := (agent.counter.count, agent.model, agent.scale, self.log.decisions)
         ) != self._basis:
             self._start_anew()
+            if self._basis and self._basis[-1] is not basis[-1]:
+                self.healing.doubt()
             self._basis = basis
 
     def commit(self, agent: Agent) -> None:
@@ -124,21 +158,38 @@ class Conversation:
         if not decided or self._is_disturbed():
             raise _Overtaken
 
-    def flush(self, agent: Agent) -> None:
-        """Store events that decide nothing, if the log allows."""
+    def note(self, agent: Agent, work: Callable[[], object] | None = None) -> None:
+        """Store events that decide nothing, if the log allows. `work` records from the newest."""
         try:
-            self.announce(agent, self.log.refresh())
-            stored, _ = self.log.commit(self._followed.__contains__)
-        except LogError as error:
-            self.context.fail(agent, "session-log", error)
-            self.log.give_up()
-        else:
-            self.announce(agent, stored)
+            for _ in range(MAX_TRIES):
+                if work:
+                    self.announce(agent, self.log.begin())
+                    work()
+                stored, stands = self.log.commit(self._followed.__contains__)
+                self.announce(agent, stored)
+                if stands or not work:
+                    return
+        except (LogError, KeyError) as error:
+            self._give_up(agent, error)
 
     def announce(self, agent: Agent, stored: Sequence[Event[Any]]) -> None:
         for event in stored:
+            telemetry.stored(agent, event)
             if event.kind != events.FAILURE or event.data["operation"] != "session_event":
-                self.context.ask(agent, "session_event", agent=agent, event=event)
+                self.context.tell(agent, "session_event", agent=agent, event=event)
+
+    def _give_up(self, agent: Agent, error: Exception) -> None:
+        self.context.fail(agent, "session-log", error)
+        self.log.give_up()
+        if isinstance(error, KeyError):
+            self.log.distrust()
+        self.healing.doubt()
+
+    def _heal_result(self, agent: Agent, node: Node, rewrite: Rewrite) -> None:
+        if self.healing.missing:
+            asked = {"agent": agent, "result": ToolResult.of(node), "surface": self.surface}
+            again = partial(self.context.ask_each, agent, "tools_post_execute", **asked)
+            self.healing.result(node, rewrite.spill, again)
 
     def _start_anew(self) -> None:
         self.history = History(self.format, self.log.decisions, self.log.header.get("format", 1))

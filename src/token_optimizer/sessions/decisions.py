@@ -57,7 +57,9 @@ class Rewrite:
 
 def subject(event: Event[Any]) -> str | None:
     """What an event decides. Of two processes that decide one subject, the first to store wins."""
-    return event.data["key"] if event.kind == RESULT else CUT if event.kind == CUT else None
+    if event.kind == RESULT:
+        return str(event.data["key"])
+    return event.kind if event.kind in (CUT, events.REQUEST) else None
 
 
 class Decisions:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
-from collections import OrderedDict
+import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from token_optimizer import forks
 from token_optimizer.errors import ConfigError, LogError
 from token_optimizer.loader.composition import Patch, Row, compose, find_home
 from token_optimizer.loader.context import Context
@@ -20,16 +24,18 @@ from token_optimizer.providers.format import Format, named
 from token_optimizer.sessions import figures
 from token_optimizer.sessions.conversation import Conversation
 from token_optimizer.sessions.log import StoredLog
+from token_optimizer.sessions.memory import Memory
 from token_optimizer.sessions.session import Session, Summarize
-from token_optimizer.stores.sqlite import FORMAT, Record, SqliteLog, log_of
+from token_optimizer.stores import inheritance
+from token_optimizer.stores.choice import log_of
+from token_optimizer.stores.encoding import FORMAT
+from token_optimizer.stores.purge import DAY, Choice, Purged, agent_of, purge
+from token_optimizer.stores.sqlite import SqliteLog
+from token_optimizer.values import Log, Record
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.log import now
 
 Clock = Callable[[], float]
-WARM_TOKENS = 4_000_000
-"""How much history stays in memory though no caller holds it. The rest reloads from the log."""
-_LEAST_TOKENS = 2000
-"""What a session with no history counts as."""
 
 
 class Host:
@@ -37,15 +43,13 @@ class Host:
         self.rows, self.context, self._clock = rows, context, clock
         self.hook, self.settings = context.hook, context.settings
         self.home = context.settings.home
-        self.log = log_of(context) or SqliteLog()
+        self.log: Log = log_of(context) or SqliteLog()
         try:
             self._projections = [each for some in self.hook.session_projections() for each in some]
         except Exception as error:
             raise ConfigError(f"a plugin's `session_projections` failed: {error!r}") from error
-        self._lock = threading.Lock()
-        self._live: WeakValueDictionary[Any, Conversation] = WeakValueDictionary()
-        self._warm: OrderedDict[Conversation, int] = OrderedDict()
-        self._warm_tokens = 0
+        self.in_child()
+        forks.watch(self)
 
     @classmethod
     def load(
@@ -81,9 +85,15 @@ class Host:
             id, self.settings, parent, provider, model, context_window, max_output_tokens, preset
         )
         with self._lock:
-            if (conversation := self._live.get(key := (id, translator))) is None:
-                conversation = self._live[key] = self._open(agent, fork, translator, labels or {})
-            self._keep_warm(conversation)
+            conversation = self._live.get(key := (id, translator))
+            opening = None if conversation else self._opening.setdefault(key, threading.RLock())
+        # Opening reads the log and runs plugins, so it holds up this one session only.
+        with opening or nullcontext():
+            conversation = conversation or self._live.get(key)
+            conversation = conversation or self._open(agent, fork, translator, labels or {})
+            with self._lock:
+                self._live[key] = conversation
+                self._memory.use(conversation)
         if parent and parent != (known := conversation.log.header["parent"]):
             raise ValueError(f"session {id!r} started with parent {known!r}, not {parent!r}")
         return Session(
@@ -92,8 +102,7 @@ class Host:
 
     def agent_of(self, record: Record) -> Agent:
         """A stored session's identity, for reading its archive without resuming it."""
-        settings = self.settings.resumed(record.header["settings"])
-        return Agent(record.id, settings, record.header["parent"])
+        return agent_of(self.settings, record)
 
     def projection_of(self, record: Record) -> dict[str, Any]:
         """A stored session's figures, without resuming it."""
@@ -102,11 +111,39 @@ class Host:
             states = figures.fold(self._projections, {}, self.log.events(record.id))
         return figures.view(self._projections, states)
 
+    def purge(
+        self,
+        ids: Iterable[str] | None = None,
+        prefix: str | None = None,
+        older_than: float | timedelta | None = None,
+        dry_run: bool = False,
+    ) -> Purged:
+        """Delete the sessions that meet all that is given. `older_than` is days of idleness."""
+        if ids is None and prefix is None and older_than is None:
+            raise ValueError("give `ids`, `prefix` or `older_than`")
+        if isinstance(ids, str) or prefix == "":
+            raise ValueError("`ids` is a list of session ids, and `prefix` is not empty")
+        days = older_than / timedelta(days=1) if isinstance(older_than, timedelta) else older_than
+        if days is not None and not days >= 0:
+            raise ValueError("`older_than` is 0 days or more")
+        moment = math.inf if days is None else time.time() - days * DAY
+        choice = Choice(None if ids is None else set(ids), prefix or "", moment)
+        purged = purge(self.context, self.log, choice, dry_run)
+        with self._lock:
+            self._memory.forget(set() if dry_run else set(purged.sessions))
+        return purged
+
     def close(self) -> None:
         with self._lock:
-            self._warm.clear()
-            self._warm_tokens = 0
+            self._memory = Memory(self.settings["memoryMb"] * 1e6)
         self.log.close()
+
+    def in_child(self) -> None:
+        """Start with no sessions. After a fork, other threads may have left theirs half changed."""
+        self._lock = threading.Lock()
+        self._live: WeakValueDictionary[Any, Conversation] = WeakValueDictionary()
+        self._opening: WeakValueDictionary[Any, threading.RLock] = WeakValueDictionary()
+        self._memory = Memory(self.settings["memoryMb"] * 1e6)
 
     def __enter__(self) -> Self:
         return self
@@ -114,38 +151,29 @@ class Host:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _keep_warm(self, conversation: Conversation) -> None:
-        """A history grows after its session is handed out, so the one before is weighed too."""
-        for each in dict.fromkeys([next(reversed(self._warm), conversation), conversation]):
-            self._warm_tokens -= self._warm.pop(each, 0)
-            self._warm[each] = tokens = _LEAST_TOKENS + each.tokens
-            self._warm_tokens += tokens
-        while self._warm_tokens > WARM_TOKENS and len(self._warm) > 1:
-            self._warm_tokens -= self._warm.popitem(last=False)[1]
-
     def _open(
         self, agent: Agent, fork: bool, format: Format, labels: Mapping[str, str]
     ) -> Conversation:
-        header = self._header(agent, fork) | ({"labels": dict(labels)} if labels else {})
+        header = partial(self._header, agent, fork, labels)
         log = StoredLog(self.log, agent.id, header, self._projections, self._clock)
-        conversation = Conversation(self.context, log, format)
         started = []
-        with suppress(LogError):  # `flush` tries again below, and tells the user.
+        with suppress(LogError):  # `note` tries again below, and tells the user.
             started = log.refresh()
-        agent = self._resumed(agent, log)
+        agent, conversation = self._resumed(agent, log), Conversation(self.context, log, format)
         conversation.announce(agent, started)
-        self.context.ask(agent, "session_start", agent=agent)
-        conversation.flush(agent)
+        self.context.tell(agent, "session_start", agent=agent)
+        conversation.note(agent)
+        conversation.healing.check(agent, log.decisions)
         agent.cost("")  # Load the tokenizer and the prices now, and not during a request.
         _ = agent.prices, agent.traits
         return conversation
 
-    def _header(self, agent: Agent, fork: bool) -> dict[str, Any]:
+    def _header(self, agent: Agent, fork: bool, labels: Mapping[str, str]) -> dict[str, Any]:
         """What the session starts with, if it is new."""
-        parent: Mapping[str, Any] = {}
+        record = None
         with suppress(LogError):
-            if agent.parent and (record := self.log.record(agent.parent)):
-                parent = record.header
+            record = self.log.record(agent.parent) if agent.parent else None
+        parent = record.header if record else {}
         frozen = self.settings.frozen()
         if parent:
             # Lineage is followed within one archive, so a child joins its parent's.
@@ -165,6 +193,8 @@ class Host:
             "model": agent.model,
             "settings": frozen,
             "tools": tools,
+            **({"labels": dict(labels)} if labels else {}),
+            **(inheritance.pointer_to(record) if fork and record else {}),
         }
 
     def _resumed(self, agent: Agent, log: StoredLog) -> Agent:

@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
+from token_optimizer.errors import CorruptLog, LogError
 from token_optimizer.sessions.decisions import Decisions, Rewrite, subject
 from token_optimizer.sessions.figures import Figures, fold
-from token_optimizer.stores.sqlite import SqliteLog
-from token_optimizer.values import Event, Kind, Projection, SessionLog
-from token_optimizer.values.events import RESULT, START, SUMMARY_END, USAGE
+from token_optimizer.stores import inheritance
+from token_optimizer.values import Agent, Event, Kind, Log, Projection, Record, SessionLog
+from token_optimizer.values.events import CUT, RESULT, START
 from token_optimizer.values.log import Given
+from token_optimizer.values.stores import News
+
+MAX_TRIES = 100
+CONTENDED = "other processes keep changing this session"
 
 
 class StoredLog(SessionLog):
-    """Events wait here until `commit`, and a decision counts only once it is stored."""
+    """Events wait here until `commit`, and a decision counts only once it is stored.
+
+    While no other process has used the session, work starts without reading the log. The append
+    then finds out whether that was right, so a step is one round trip, and else two.
+    """
 
     def __init__(
         self,
-        store: SqliteLog,
+        store: Log,
         session: str,
-        header: Mapping[str, Any],
+        first_header: Callable[[], Mapping[str, Any]],
         projections: Sequence[Projection],
         clock: Callable[[], float],
     ) -> None:
         super().__init__(clock)
-        self.session, self.header = session, header
+        self.session, self._first_header = session, first_header
+        self._header: Mapping[str, Any] | None = None
         self._store, self.projections = store, projections
         self._waiting: list[Event[Any]] = []
+        self._is_shared = False
+        self._is_current = False
+        """Whether a failed append has just brought the news, for the work that starts again."""
+        self._unchecked: int | None = None
+        """Where the events begin that were recorded without a look at the log."""
         self._forget()
 
     def _forget(self) -> None:
@@ -38,79 +55,98 @@ class StoredLog(SessionLog):
         """Nodes where the decisions in force may differ from those that were followed."""
         self.unstored: dict[str, Rewrite | None] = {}
         """Results that went out while the log was out of use, with other plugins' changes."""
-        self._created: float | None = None
-        self._seq = 0
+        self._record: Record | None = None
+        self._last_time = 0.0
         self._last = {}
 
+    @property
+    def header(self) -> Mapping[str, Any]:
+        self._header = self._header or self._first_header()
+        return self._header
+
     def record(self, kind: Kind[Given], data: Given) -> None:
-        self._waiting.append(Event(kind, data, self.clock()))
+        seq = self._seq + len(self._waiting) + 1
+        self._waiting.append(Event(kind, data, self.clock(), seq))
 
     def last(self, kind: Kind[Given]) -> Event[Given] | None:
-        found = self._last.get(kind)
-        for event in self._waiting[::-1]:
-            if event.kind == kind:
-                found = event
-                break
-        return found
+        waiting = (event for event in reversed(self._waiting) if event.kind == kind)
+        return next(waiting, self._last.get(kind))
 
     def events(self, kind: Kind[Given]) -> Iterator[Event[Given]]:
-        yield from self._store.events(self.session, kind=kind)
-        yield from (event for event in self._waiting if event.kind == kind)
+        record, own = self._store.read(self.session)
+        before = inheritance.inherited(self._store, record, own) if record else []
+        return (event for event in (*before, *own, *self._waiting) if event.kind == kind)
+
+    def together(self, agent: Agent) -> AbstractContextManager[Any]:
+        """A store that holds the archive too may then write texts with the events."""
+        together: Callable[[Agent], AbstractContextManager[Any]]
+        together = getattr(self._store, "together", nullcontext)
+        return together(agent)
+
+    def begin(self) -> list[Event[Any]]:
+        """Start on work whose events depend on the log. Returns what `refresh` does."""
+        is_current, self._is_current = self._is_current, False
+        if self._record is None or (self._is_shared and not is_current):
+            return self.refresh()
+        self._unchecked = len(self._waiting)
+        return []
 
     def refresh(self) -> list[Event[Any]]:
         """Catch up with the stored session or, if there is none, store this one.
 
-        Returns the events that this added. A session that was purged starts afresh, so that no
-        decision points to archived text that is gone.
+        Returns the events that this added.
         """
-        if self._created is not None:
-            if self._created == self._store.created(self.session):
-                self.catch_up()
+        self._unchecked = None
+        self._catch_up(self._store.read(self.session, self._record))
+        for _ in range(MAX_TRIES):
+            if self._record:
                 return []
-            self._forget()
-        added: list[Event[Any]] = []
-        if (record := self._store.record(self.session)) is None:
-            with self._store.transaction():
-                if (record := self._store.record(self.session)) is None:
-                    added = self._create()
-        self.header = record.header if record else self.header
-        self.catch_up()
-        self._created = self._store.created(self.session)
-        return [event for event in added if not event.inherited]
-
-    def catch_up(self) -> set[str | None]:
-        """Take in what other processes have stored, and return the subjects they decided."""
-        events = self._store.events(self.session, after=self._seq)
-        self.figures = fold(self.projections, self.figures, events)
-        self.disturbed.update(filter(None, self._take(events)))
-        return set(map(subject, events))
+            if added := self._create():
+                return added
+        raise LogError(CONTENDED)
 
     def commit(self, followed: Callable[[str], bool]) -> tuple[list[Event[Any]], bool]:
-        """Store what waits. Returns the events stored, and whether the decisions were among them.
+        """Store what waits. Returns the events stored, and whether the work stands.
 
-        They are not if another process has meanwhile decided one of the same subjects, or
-        anything about a node that has been `followed`.
+        It does not if it began on a stale log, or if another process has meanwhile decided one of
+        the same subjects, or anything about a node that has been `followed`.
         """
-        if not self._waiting:
-            return [], True
-        with self._store.transaction():
-            same = (self.catch_up() & set(map(subject, self._waiting))) - {None}
-            contested = bool(same) or any(map(followed, self.disturbed))
-            events = [event for event in self._waiting if not (contested and subject(event))]
-            events = self._numbered(events)
-            figures = fold(self.projections, self.figures, events)
-            self._store.append(self.session, self.header, events, figures)
-        self.figures, self._waiting = figures, []
-        self._take(events)
-        return events, not contested
+        unchecked, self._unchecked, stands = self._unchecked, None, True
+        added = [] if self._record else self.refresh()
+        for _ in range(MAX_TRIES):
+            known, decisions = self._record, self.decisions
+            if self._waiting:
+                news = self._append(self._waiting)
+            else:
+                news = None if unchecked is None else self._store.read(self.session, known)
+            if news is None:
+                stored, self._waiting = self._waiting, []
+                return [*added, *stored], stands
+            decided = self._catch_up(news)
+            was_purged = self.decisions is not decisions
+            if was_purged or (unchecked is not None and self._record is not known):
+                del self._waiting[unchecked or 0 :]
+                self._is_current = True
+                return added, False
+            if not self._waiting:
+                return added, stands
+            same = not decided.isdisjoint(filter(None, map(subject, self._waiting)))
+            if same or any(map(followed, self.disturbed)):
+                self._waiting, stands = [each for each in self._waiting if not subject(each)], False
+        raise LogError(CONTENDED)
+
+    def distrust(self) -> None:
+        """An event lacked a key. Go on without the newest of each kind, which new ones replace."""
+        self._last = {kind: event for kind, event in self._last.items() if kind == CUT}
 
     def give_up(self) -> None:
         """The log is out of use: drop what waits, but for the results that we did not reduce.
 
         Those go on waiting, so that other processes show them the same way once the log is back.
         """
-        results, self._waiting = [each for each in self._waiting if each.kind == RESULT], []
-        for event in results:
+        waiting, self._waiting, self._unchecked = self._waiting, [], None
+        self.disturbed.update(each.data["anchor"] for each in waiting if each.kind == CUT)
+        for event in (each for each in waiting if each.kind == RESULT):
             key, edit = event.data["key"], event.data.get("edit")
             if edit and edit["spill"]:
                 self.disturbed.add(key)
@@ -118,24 +154,65 @@ class StoredLog(SessionLog):
                 self.unstored[key] = edit and Rewrite(**edit)
                 self._waiting.append(event)
 
+    @property
+    def _seq(self) -> int:
+        return self._record.seq if self._record else 0
+
     def _create(self) -> list[Event[Any]]:
-        inherited = self._store.events(self.header["parent"]) if self.header["fork"] else []
-        # With the decisions go the learned counts, and the pause after a summary that failed.
-        newest = {event.kind: event for event in inherited if event.kind in (USAGE, SUMMARY_END)}
-        kept = (event for event in inherited if subject(event) or newest.get(event.kind) is event)
-        events: list[Event[Any]] = [Event(START, {}, self.clock())]
-        events += (replace(event, inherited=True) for event in kept)
-        events = self._numbered(events)
-        self._store.append(self.session, self.header, events, fold(self.projections, {}, events))
-        return events
+        now, header = time.time(), self.header
+        record = Record(self.session, now, now, 1, header, {})
+        before = inheritance.inherited(self._store, record, [])
+        start: list[Event[Any]] = [Event(START, {}, self.clock(), 1)]
+        record = replace(record, figures=fold(self.projections, {}, [*before, *start]))
+        if news := self._store.append(None, record, start):
+            self._catch_up(news)
+            return []
+        self._take(record, [*before, *start], record.figures)
+        return start
 
-    def _numbered(self, events: Iterable[Event[Any]]) -> list[Event[Any]]:
-        numbered = enumerate(events, self._seq + 1)
-        return [Event(e.kind, e.data, e.time, seq, e.inherited) for seq, e in numbered]
+    def _append(self, events: list[Event[Any]]) -> News | None:
+        """It numbers `events` in place."""
+        known = self._record
+        assert known
+        if any(each.seq != seq for seq, each in enumerate(events, known.seq + 1)):
+            events[:] = (replace(each, seq=seq) for seq, each in enumerate(events, known.seq + 1))
+        figures = fold(self.projections, self.figures, events)
+        record = Record(known.id, known.created, time.time(), events[-1].seq, known.header, figures)
+        if (news := self._store.append(known, record, events)) is None:
+            self._take(record, events, figures)
+        return news
 
-    def _take(self, events: Iterable[Event[Any]]) -> list[str | None]:
-        keys = []
-        for event in events:
-            self._seq, self._last[event.kind] = event.seq, event
-            keys.append(self.decisions.add(event))
+    def _catch_up(self, news: News) -> set[str | None]:
+        """Take in what other processes have stored, and return the subjects they decided.
+
+        A session that was purged, or whose newest events a crash has lost, starts afresh.
+        """
+        (record, events), known = news, self._record
+        if known and record and record.version == known.version:
+            return set()
+        if known:
+            joins = [(each.seq, each.time) for each in events[:1]] == [(known.seq, self._last_time)]
+            if not (joins and record and record.created == known.created):
+                self._forget()
+                return self._catch_up(self._store.read(self.session) if record else (None, []))
+            self._is_shared, events = True, events[1:]
+        elif record:
+            events = [*inheritance.inherited(self._store, record, events), *events]
+        if record:
+            keys = self._take(record, events, fold(self.projections, self.figures, events))
+            self.disturbed.update(filter(None, keys))
+            self._waiting = [replace(e, seq=n) for n, e in enumerate(self._waiting, record.seq + 1)]
+        return set(map(subject, events))
+
+    def _take(
+        self, record: Record, events: Iterable[Event[Any]], figures: Figures
+    ) -> list[str | None]:
+        self._record, self._header, self.figures, keys = record, record.header, figures, []
+        try:
+            for event in events:
+                self._last_time, self._last[event.kind] = event.time, event
+                keys.append(self.decisions.add(event))
+        except (AttributeError, LookupError, TypeError) as error:
+            self._forget()
+            raise CorruptLog("this session's log is damaged; purge it to start anew") from error
         return keys

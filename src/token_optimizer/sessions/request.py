@@ -161,13 +161,13 @@ class Request:
         return self._known
 
     def _cut(self, step: Step, plan: Plan) -> None:
-        """A cut is stored before it is carried out."""
+        """A summary has been paid for, so it is stored at once. Other cuts go with the request."""
         conversation, agent = self._conversation, self._agent
         cut = cuts.stored(step, plan, self._now()[1], conversation.anchor)
         agent.log.record(events.CUT, cut)
         if plan.closing:
             agent.log.record(events.SUMMARY_END, plan.closing)
-        conversation.commit(agent)
+            conversation.commit(agent)
         conversation.apply(cut, agent)
         self.applied.append(plan)
         self._known = None

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from token_optimizer import telemetry
 from token_optimizer.errors import CompactionError
 from token_optimizer.measure import prices
 from token_optimizer.providers import breakpoints
@@ -186,27 +188,31 @@ class Session:
             return f"Error: there is no tool named {name!r}. This plugin offers: {names}."
         if not isinstance(arguments, Mapping):
             arguments = Call("", name, str(arguments)).parsed
+        conversation = self._conversation
+        given = {"agent": self.agent, "name": own, "arguments": arguments}
         with self.recording():
-            reply = self._conversation.context.ask(
-                self.agent, "tools_execute", agent=self.agent, name=own, arguments=arguments
-            )
+            reply = conversation.context.ask(self.agent, "tools_execute", **given)
+            if (reply or "").startswith("Error: ") and conversation.heal(self.agent):
+                reply = conversation.context.ask(self.agent, "tools_execute", **given)
         return f"Error: {name} is not working now. Carry on without it." if reply is None else reply
 
     def record_usage(self, usage: Any) -> None:
         """Note what the provider billed for the last request: its usage object, or a `Usage`."""
         if usage is not None and _summarising.get() is not self._conversation:
             billed = read_usage(usage)
-            with self.recording():
+
+            def work() -> None:
                 if data := accounts.usage(self._counting(), billed):
                     self.agent.log.record(events.USAGE, data)
+
+            self._note(work)
             if learning.caches_nothing(self.agent) and self.agent.traits.cache_seconds:
                 advice = "the provider reports no cached tokens; is caching turned on?"
                 self._conversation.context.warn_once(advice, model=self.agent.model)
 
     def record_refusal(self) -> None:
         """Note that the provider refused the last request, and so billed nothing for it."""
-        with self.recording():
-            self.agent.log.record(events.REFUSED, accounts.refusal(self.agent))
+        self._note(lambda: self.agent.log.record(events.REFUSED, accounts.refusal(self.agent)))
 
     def follow(self, messages: Sequence[Any]) -> None:
         """Take in the history between requests, so that `post_execute` sees the model's reply."""
@@ -253,12 +259,11 @@ class Session:
         """Hold the session while events are recorded in `agent.log`, then store them."""
         with self._conversation.lock:
             yield
-            self._conversation.flush(self.agent)
+            self._conversation.note(self.agent)
 
     def projection(self) -> dict[str, Any]:
         """Savings, context and cache figures. Other plugins' projections are under their keys."""
-        with self.recording():
-            pass
+        self._note(lambda: None)
         return self.figures
 
     async def aprepare_request(self, body: Body, *, side: bool | None = None) -> dict[str, Any]:
@@ -285,6 +290,10 @@ class Session:
     async def apost_execute(self, result: ToolResult) -> str:
         return await threads.run(self.post_execute, result)
 
+    def _note(self, work: Callable[[], object]) -> None:
+        with self._conversation.lock:
+            self._conversation.note(self.agent, work)
+
     def _own_name(self, name: str) -> str | None:
         names = [tool["name"] for tool in self._conversation.log.header["tools"]]
         prefixed = (each for each in names if is_retrieval(each) and name.endswith(each))
@@ -309,13 +318,26 @@ class Session:
         conversation = self._conversation
         prompt = replace(prompt, time=conversation.log.clock())
 
-        def request() -> Request:
-            summarize = self._summarize and self._ask_summary
-            return Request(conversation, self._counting(prompt), prompt, summarize)
+        def attempt(job: Callable[[Request], T]) -> T:
+            summarize = self._summarize and partial(self._ask_summary, preparation)
+            outcome = job(
+                request := Request(conversation, self._counting(prompt), prompt, summarize)
+            )
+            preparation.facts |= {
+                "history_tokens": conversation.surface.baseline(),
+                "sent_tokens": conversation.surface.tokens(),
+                "cuts": len(request.applied),
+                "is_side": prompt.is_side,
+                "is_stored": job is work,
+            }
+            return outcome
 
-        with conversation.turn, conversation.lock:
+        with conversation.turn, conversation.lock, ExitStack() as stack:
+            preparation = telemetry.Preparation()
+            if work is not Request.follow:
+                preparation = stack.enter_context(telemetry.request(self.agent, prompt.model))
             return conversation.durably(
-                self.agent, lambda: work(request()), lambda: otherwise(request())
+                self.agent, lambda: attempt(work), lambda: attempt(otherwise)
             )
 
     def _counting(self, prompt: Prompt | None = None) -> Agent:
@@ -354,13 +376,15 @@ class Session:
             self.agent.log.record(events.SIDE_REQUEST, {"tokens": tokens})
         return dict(body)
 
-    def _ask_summary(self, messages: SummaryRequest) -> Any:
+    def _ask_summary(self, preparation: telemetry.Preparation, messages: SummaryRequest) -> Any:
         assert self._summarize
         token = _summarising.set(self._conversation)
         self._conversation.lock.release()
+        started = time.perf_counter()
         try:
             return threads.resolve(self._summarize(messages))
         finally:
+            preparation.waited += time.perf_counter() - started
             self._conversation.lock.acquire()
             _summarising.reset(token)
 

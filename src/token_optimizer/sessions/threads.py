@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import inspect
+import os
+import sys
 from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
 T = TypeVar("T")
-_THREADS = 256
 _submit: contextvars.ContextVar[Callable[[Awaitable[Any]], Future[Any]]]
 _submit = contextvars.ContextVar("submit")
 
@@ -67,7 +68,11 @@ def resolve(value: Any) -> Any:
 
 @cache
 def _executor() -> Executor:
-    """Not the loop's own pool: a thread that waits for a summary must not starve that summary."""
+    """It has no limit: threads that wait for summaries must not starve those that write them."""
     from concurrent.futures import ThreadPoolExecutor
 
-    return ThreadPoolExecutor(_THREADS, "token-optimizer")
+    return ThreadPoolExecutor(sys.maxsize, "token-optimizer")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_executor.cache_clear)

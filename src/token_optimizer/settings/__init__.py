@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from token_optimizer.settings import store
 from token_optimizer.settings.keys import KEYS, LIVE, complete, validate
 
 __all__ = ["ROW", "SWITCHED_OFF", "Settings", "validate"]
@@ -22,14 +23,17 @@ SWITCHED_OFF = {"keepTools": ["*"], "compaction": False}
 class Settings(Mapping[str, Any]):
     """Every key of docs/configuration.md, with its value or its default."""
 
-    def __init__(self, values: Mapping[str, Any], home: Path) -> None:
+    def __init__(self, values: Mapping[str, Any], home: Path, store_url: str | None = None) -> None:
         self._values = values
         self.home = home
+        self.store_url = store_url
+        """With its password, which the value of `store` lacks."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any], home: Path) -> Settings:
         """The settings that a validated `config` gives."""
-        return cls(complete(config, home), home)
+        url = config.get("store") or store.from_environment()
+        return cls(complete(config, home) | {"store": url and store.shown(url)}, home, url)
 
     def frozen(self) -> dict[str, Any]:
         """What a session keeps from its start. An archive within the home moves with it."""

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from token_optimizer.settings import engine, rules, selector
+from token_optimizer.settings import engine, rules, selector, store
 from token_optimizer.settings.rules import BadKey, Check
 
 PROFILES = ("lean", "classic", *selector.PROFILES)
-LIVE = ("compaction", "auto", "ageing", "keepTools", "tools", "models", "prices", "retentionDays")
+LIVE = (
+    *("compaction", "auto", "ageing", "keepTools", "tools", "models", "prices"),
+    *("store", "memoryMb", "retentionDays"),
+)
 """Keys that reach every session from the next load. A session freezes the rest."""
 
 INSTRUCTION_TOOLS = [
@@ -81,6 +84,8 @@ KEYS: dict[str, Key] = {
     "keepTools": Key(rules.list_of(rules.name), INSTRUCTION_TOOLS),
     "tools": Key(rules.by_name(rules.mapping(_TOOL_KEYS)), {}, ("lean",)),
     "archiveRoot": Key(_path),
+    "store": Key(store.check),
+    "memoryMb": Key(rules.integer(1), 1000),
     "retentionDays": Key(rules.number("a number of days above 0", lambda value: value > 0)),
     "tokenizer": Key(_tokenizer),
     "models": Key(rules.by_name(rules.mapping(_MODEL_KEYS)), {}),

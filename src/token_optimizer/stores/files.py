@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,15 @@ def make_private_folder(path: Path) -> None:
 
 def open_private(path: Path, mode: str) -> IO[Any]:
     return open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def bytes_in(paths: Iterable[Path]) -> int:
+    total = 0
+    with suppress(FileNotFoundError):  # A folder that is being purged.
+        for path in paths:
+            with suppress(FileNotFoundError):  # A running agent's temporary file.
+                total += path.stat().st_size if path.is_file() else 0
+    return total
 
 
 def write_once(folder: Path, files: Mapping[str, bytes]) -> list[str]:

@@ -2,83 +2,116 @@
 
 from __future__ import annotations
 
-import re
-import shutil
+import math
 import time
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 from token_optimizer.errors import ArchiveError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.loader.context import Context
-from token_optimizer.stores import archive
-from token_optimizer.stores.files import open_private
-from token_optimizer.stores.sqlite import Record, SqliteLog, log_of
-from token_optimizer.values.agent import Agent
+from token_optimizer.settings import Settings
+from token_optimizer.stores import inheritance
+from token_optimizer.stores.choice import archives_of, log_of
+from token_optimizer.values import Agent, Archive, Holding, Log, Record
 
 DAY = 86_400
-_SPARED = "purged"
-"""Marks a folder that is kept only for a descendant, so that it goes when that does."""
-_FOLDER = re.compile("[0-9a-f]{64}")
 RETENTION_EVERY_SECONDS = 3600
+_TOGETHER = 200
 
 
 @dataclass(frozen=True)
-class Purge:
-    """What would be deleted. Nothing is, until `carry_out`."""
+class Choice:
+    """The sessions that meet all of these."""
 
-    sessions: list[str]
-    folders: list[Path]
-    spared: list[Path]
-    """Folders of purged sessions that a surviving descendant can still read."""
+    ids: Collection[str] | None = None
+    prefix: str = ""
+    idle_since: float = math.inf
 
-    @classmethod
-    def of_sessions(cls, records: list[Record], root: Path, ids: Collection[str]) -> Purge:
-        named = {archive.folder(root, each).name for each in ids}
-        return cls._plan(records, root, lambda folder, record: folder.name in named)
+    def takes(self, session: str | None, used: Callable[[], float]) -> bool:
+        """A part of the archive whose `session` is unknown can be chosen only by its age."""
+        is_named = self.ids is None or session in self.ids
+        is_idle = is_named and (self.idle_since == math.inf or used() < self.idle_since)
+        return is_idle and (session or "").startswith(self.prefix)
 
-    @classmethod
-    def before(cls, records: list[Record], root: Path, moment: float) -> Purge:
-        def is_idle(folder: Path, record: Record | None) -> bool:
-            return (record.updated if record else _last_written(folder)) < moment
 
-        return cls._plan(records, root, is_idle)
+@dataclass
+class Purged:
+    sessions: list[str] = field(default_factory=list)
+    """Those that went from the log."""
+    archives: int = 0
+    """How many sessions' archives went."""
+    spared: int = 0
+    """How many stay for now, because a surviving descendant can read them."""
+    bytes: int = 0
+    """Of archived text."""
 
-    @classmethod
-    def _plan(
-        cls, records: list[Record], root: Path, chosen: Callable[[Path, Record | None], bool]
-    ) -> Purge:
-        logged = {archive.folder(record.archive_root, record.id): record for record in records}
-        going = {path for path, each in logged.items() if chosen(path, each)}
-        # Folders that the log does not know are another host's, or the TypeScript plugin's.
-        folders = set(session_folders(records, root))
-        going |= {
-            path
-            for path in folders - logged.keys()
-            if (path / _SPARED).exists() or chosen(path, None)
-        }
-        needed: set[Path] = set()
-        for path in (folders | logged.keys()) - going:
-            while (parent := _parent(path, logged.get(path))) and parent not in needed:
-                needed.add(path := parent)
-        sessions = [record.id for path, record in logged.items() if path in going]
-        return cls(sessions, sorted((going & folders) - needed), sorted(going & folders & needed))
 
-    @property
-    def bytes(self) -> int:
-        return sum(path.stat().st_size for each in self.folders for path in _files(each))
+def agent_of(settings: Settings, record: Record) -> Agent:
+    """A stored session's identity, for reading its archive without resuming it."""
+    return Agent(record.id, settings.resumed(record.header["settings"]), record.header["parent"])
 
-    def carry_out(self, log: SqliteLog) -> None:
-        """The archive goes first: the log says where it is, so a purge that stops can be redone."""
-        for folder in self.spared:
-            open_private(folder / _SPARED, "ab").close()
-        for folder in self.folders:
-            with suppress(FileNotFoundError):
-                shutil.rmtree(folder)
-        if self.sessions:
-            log.delete(self.sessions)
+
+def purge(context: Context, log: Log, choice: Choice, dry_run: bool = False) -> Purged:
+    """The archive goes first: the log says where it is, so a purge that stops can be redone."""
+    archives = archives_of(context)
+    if names := [name for name, archive in archives.items() if archive is None]:
+        need = "give it a `store` with the methods of `token_optimizer.values.Archive`"
+        raise ArchiveError(f"nothing was purged, as the archive '{names[0]}' cannot delete; {need}")
+    records, purged = {record.id: record for record in log.records()}, Purged()
+    going = [each for each in records.values() if choice.takes(each.id, lambda: each.updated)]  # noqa: B023
+    purged.sessions = [each.id for each in going]
+    known = [agent_of(context.settings, each) for each in records.values()]
+    known += [Agent(id, context.settings) for id in choice.ids or () if id not in records]
+    for archive in filter(None, archives.values()):
+        # Listing the archive takes time, in which an idle session may have woken up.
+        holdings = archive.holdings(known)
+        if choice.idle_since < math.inf:
+            now = {each.id: each.updated for each in log.records(choice.prefix)}
+            going = [each for each in going if now.get(each.id, 0) < choice.idle_since]
+            purged.sessions = [each.id for each in going]
+        _clear(archive, holdings, records.keys(), choice, purged, dry_run)
+    if dry_run:
+        return purged
+    gone = set(purged.sessions)
+    for each in log.records() if going else ():
+        if "inherits" in each.header and each.header["parent"] in gone and each.id not in gone:
+            inheritance.detach(log, each.id)
+    for at in range(0, len(going), _TOGETHER):
+        log.delete(going[at : at + _TOGETHER])
+    return purged
+
+
+def _clear(
+    archive: Archive,
+    holdings: Sequence[Holding],
+    logged: Collection[str],
+    choice: Choice,
+    purged: Purged,
+    dry_run: bool,
+) -> None:
+    sessions, by_key = set(purged.sessions), {each.key: each for each in holdings}
+    chosen = {
+        each.key
+        for each in holdings
+        if each.session in sessions
+        or (
+            each.session not in logged
+            and (each.is_spared or choice.takes(each.session, each.written))
+        )
+    }
+    needed: set[str] = set()
+    for key in by_key.keys() - chosen:
+        while key in by_key and (parent := by_key[key].parent) and parent not in needed:
+            needed.add(key := parent)
+    going, spared = (
+        [by_key[key] for key in sorted(keys)] for keys in (chosen - needed, chosen & needed)
+    )
+    purged.archives += len(going)
+    purged.spared += len(spared)
+    purged.bytes += sum(sum(each.texts().values()) for each in going)
+    if not dry_run:
+        archive.delete(going, spared)
 
 
 class Retention:
@@ -89,40 +122,15 @@ class Retention:
 
     @hookimpl
     def session_start(self, agent: Agent) -> None:
-        if self._context.settings["retentionDays"] is not None and time.time() >= self._due:
+        days = self._context.settings["retentionDays"]
+        if days is not None and time.time() >= self._due:
             self._due = time.time() + RETENTION_EVERY_SECONDS
-            expire(self._context, lambda record: self._context.settings["retentionDays"], agent.id)
+            expire(self._context, days, lambda record: record.id != agent.id)
 
 
-def expire(context: Context, days: Callable[[Record], float], spare: str = "") -> None:
-    """Purge each session that has been idle for more than its `days`."""
-    # Without a log on disk nothing says which sessions are in use.
-    if (log := log_of(context)) and log.path:
-        # Only sessions of this log: another home may share the archive, and be using the rest.
-        records, now = log.records(), time.time()
-        idle = [r.id for r in records if r.updated < now - days(r) * DAY and r.id != spare]
-        if idle:
-            Purge.of_sessions(records, Path(context.settings["archiveRoot"]), idle).carry_out(log)
-
-
-def session_folders(records: Iterable[Record], root: Path) -> list[Path]:
-    """Every session's folder, under `root` and under each root that the log names."""
-    roots = sorted({root, *(record.archive_root for record in records)})
-    found = (path for each in roots for path in each.glob("sessions/*"))
-    return [path for path in found if _FOLDER.fullmatch(path.name)]
-
-
-def _parent(folder: Path, record: Record | None) -> Path | None:
-    try:
-        parent = record.header["parent"] if record else archive.parent_of(folder)
-    except ArchiveError:  # A corrupt lineage gives no access, so it keeps nothing alive.
-        return None
-    return archive.folder(folder.parent.parent, parent) if parent else None
-
-
-def _files(folder: Path) -> Iterable[Path]:
-    return (path for path in folder.rglob("*") if path.is_file())
-
-
-def _last_written(folder: Path) -> float:
-    return max((path.stat().st_mtime for path in _files(folder)), default=folder.stat().st_mtime)
+def expire(context: Context, days: float, applies: Callable[[Record], bool]) -> None:
+    """Only sessions of this log: another home may share the archive, and be using the rest."""
+    if log := log_of(context):
+        moment = time.time() - days * DAY
+        if idle := {each.id for each in log.records() if each.updated < moment and applies(each)}:
+            purge(context, log, Choice(idle, idle_since=moment))

@@ -10,18 +10,22 @@ from token_optimizer.values.messages import Call, Media, Node, Summary, SummaryR
 from token_optimizer.values.plans import Edit, Limits, Plan, Step, SummaryOrder
 from token_optimizer.values.prompt import Prompt
 from token_optimizer.values.results import Artifact, Decision, Kept, Shortened, ToolResult
+from token_optimizer.values.stores import Archive, Holding, Log, Record
 from token_optimizer.values.surface import Surface, View
 
 __all__ = [
     "Agent",
+    "Archive",
     "Artifact",
     "Call",
     "Decision",
     "Edit",
     "Event",
+    "Holding",
     "Kept",
     "Kind",
     "Limits",
+    "Log",
     "Media",
     "Node",
     "Output",
@@ -29,6 +33,7 @@ __all__ = [
     "Prices",
     "Projection",
     "Prompt",
+    "Record",
     "Reducer",
     "Restated",
     "SessionLog",

@@ -169,6 +169,8 @@ class Relayed(TypedDict):
 Facts = Mapping[str, Any]
 
 START = Kind[Facts]("session/start")
+INHERITED = Kind[Facts]("session/inherited")
+"""A fork's own copy of what it inherits, made when its parent is purged."""
 RESULT = Kind[Result]("tool/result")
 CUT = Kind[Cut]("surface/cut")
 REQUEST = Kind[Request]("request")

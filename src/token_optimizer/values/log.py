@@ -24,9 +24,9 @@ class Event(Generic[Data]):
     data: Data
     time: float
     seq: int = 0
-    """Its number in the session, from 1; 0 until it is stored."""
+    """Its number in the session, from 1. An inherited event's is below 0."""
     inherited: bool = False
-    """A fork copied it from its parent."""
+    """A fork has it from its parent."""
 
 
 def now() -> float:

@@ -54,6 +54,11 @@ class Checkpoint:
         return Edit(self.keys, "\n\n".join(parts), FORM, self.spill, note=True, words=self.words)
 
 
+def originals(agent: Agent, nodes: Sequence[Node]) -> list[str]:
+    """All that a checkpoint of `nodes` may have archived, whatever its budget was."""
+    return [*Checkpoint.of(agent, nodes, 0).originals, *_quotes(agent, nodes)]
+
+
 def bare(summary: str) -> str:
     """A summary without our tags, which a model copies from an earlier checkpoint."""
     return summary.replace(OPEN, "").replace(CLOSE, "").strip()

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.loader.context import Context
-from token_optimizer.plugins.compaction import shrink, summary
+from token_optimizer.plugins.compaction import checkpoint, shrink, summary
 from token_optimizer.plugins.compaction.checkpoint import Checkpoint
 from token_optimizer.plugins.compaction.policy import Range, limits_for, policy_for
 from token_optimizer.settings import engine, rules
-from token_optimizer.values import events
+from token_optimizer.values import Node, events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.plans import Limits, Plan, Step
 
@@ -40,6 +40,10 @@ class Engine:
     @hookimpl
     def agent_limits(self, agent: Agent) -> Limits | None:
         return limits_for(agent, policy_for(agent, self._own))
+
+    @hookimpl
+    def archive_originals(self, agent: Agent, form: str, nodes: Sequence[Node]) -> list[str] | None:
+        return checkpoint.originals(agent, nodes) if form == checkpoint.FORM else None
 
     @hookimpl
     def agent_compact(self, step: Step) -> Plan | None:

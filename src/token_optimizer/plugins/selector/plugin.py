@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.loader.context import Context
-from token_optimizer.plugins.selector import retrieve, sizes
+from token_optimizer.plugins.selector import retrieve, sizes, tail_trim
 from token_optimizer.plugins.selector.history import history
 from token_optimizer.plugins.selector.job import Job, Verdict
 from token_optimizer.plugins.selector.skeleton import SKELETON
-from token_optimizer.plugins.selector.tail_trim import tail_trim
 from token_optimizer.reducers.instructions import carries_instruction
 from token_optimizer.reducers.pipeline import BUILT_IN
 from token_optimizer.settings.profiles import Policy, resolve
 from token_optimizer.settings.selector import PROFILES
-from token_optimizer.values import events
+from token_optimizer.values import Node, events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.messages import Tool
 from token_optimizer.values.plans import Limits, Plan, Step
@@ -39,7 +38,7 @@ STAGES = (
     Stage(sizes.NATIVE, "fresh", lambda policy: policy.native, sizes.native_new),
     Stage(sizes.NATIVE, "pressure", lambda policy: policy.native, sizes.native_old),
     Stage("history", "pressure", lambda policy: policy.history_mode != "disabled", history),
-    Stage("tail-trim", "pressure", lambda policy: policy.tail_trim_trigger, tail_trim),
+    Stage("tail-trim", "pressure", lambda policy: policy.tail_trim_trigger, tail_trim.tail_trim),
 )
 
 
@@ -78,6 +77,14 @@ class Selector:
         reducers = [each for each in offered if each not in BUILT_IN]
         reducers += [SKELETON] if agent.settings["codeSkeleton"]["enabled"] else []
         return sizes.fresh(agent, result, policy.fresh, [*reducers, *BUILT_IN])
+
+    @hookimpl
+    def archive_originals(self, agent: Agent, form: str, nodes: Sequence[Node]) -> list[str] | None:
+        if form != tail_trim.FORM:
+            return None
+        results = (node for node in nodes if node.role == "tool")
+        texts = [(n.spill and self._context.text_of(agent, n.spill)) or n.text for n in results]
+        return [tail_trim.group_of([call for node in nodes for call in node.calls], texts)]
 
     @hookimpl
     def agent_step(self, step: Step) -> Plan | None:

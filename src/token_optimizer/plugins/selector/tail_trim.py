@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import Any
 
 from token_optimizer.plugins.selector import texts
 from token_optimizer.plugins.selector.job import Job, Offer, Verdict, tokens
 from token_optimizer.plugins.selector.ledger import Ledger, Results
+from token_optimizer.values import Call
 from token_optimizer.values.messages import Node, spill_id
 from token_optimizer.values.plans import Edit
+
+FORM = "pair-preserving-tail-trim"
 
 
 def tail_trim(job: Job) -> Verdict:
@@ -45,16 +49,21 @@ def _offer(job: Job, start: int, end: int) -> Offer | None:
         return None
     sources = [job.source(node, agent.id) for node in results]
     pairs = list(zip(calls, sources, strict=True))
-    lines = [_record("tool/call", c.id, c.name, "assistant", c.arguments) for c in calls]
-    lines += [_record("tool/result", c.id, c.name, "tool", source.text) for c, source in pairs]
-    spill = spill_id(group := "\n".join(lines))
+    spill = spill_id(group := group_of(calls, [source.text for source in sources]))
     spills = [(spill_id(call.arguments), source.spill) for call, source in pairs]
     note = texts.group_note(texts.reference(agent.id, "tailtrim", spill), results, spills)
     before, after = sum(map(tokens, nodes)), agent.counter.count(note)
     keys = tuple(node.key for node in nodes)
-    edit = Edit(keys, note, "pair-preserving-tail-trim", spill, note=True)
+    edit = Edit(keys, note, FORM, spill, note=True)
     originals = (group, *(text for c, source in pairs for text in (c.arguments, source.text)))
     return Offer(edit, before, after, originals) if after < before else None
+
+
+def group_of(calls: Sequence[Call], results: Sequence[str]) -> str:
+    """The text that is archived for a reply and its results."""
+    lines = [_record("tool/call", c.id, c.name, "assistant", c.arguments) for c in calls]
+    pairs = zip(calls, results, strict=True)
+    return "\n".join([*lines, *(_record("tool/result", c.id, c.name, "tool", t) for c, t in pairs)])
 
 
 def _record(kind: str, call_id: str, tool: str, role: str, content: str) -> str:

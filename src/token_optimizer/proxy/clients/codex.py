@@ -11,6 +11,7 @@ from typing import Any
 from token_optimizer.proxy import clients
 from token_optimizer.proxy.clients import SERVER, Invocation, Launch, Unreachable
 from token_optimizer.proxy.upstream import base_url
+from token_optimizer.settings import store
 
 SYSTEM = Path("/etc/codex")
 
@@ -30,6 +31,7 @@ def configure(run: Invocation) -> Launch:
     server = {
         "command": run.mcp_command[0],
         "args": run.mcp_command[1:],
+        "env_vars": [store.VARIABLE],
         "default_tools_approval_mode": "approve",
         "omit_tools_from": ["deferred", "code_mode"],
         "required": True,  # Or the first request would lack the tool, and the second the cache.

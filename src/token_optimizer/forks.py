@@ -1,0 +1,38 @@
+"""`os.fork` copies locks and connections, but not the threads that hold them."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+from weakref import WeakSet
+
+_WATCHED: WeakSet[Any] = WeakSet()
+_forking: list[Any] = []
+
+
+def watch(owner: object) -> None:
+    """Call whichever it has of `before_fork`, `after_fork` (in the parent) and `in_child`."""
+    _WATCHED.add(owner)
+
+
+def _before() -> None:
+    _forking[:] = _WATCHED
+    _call("before_fork")
+
+
+def _after(method: str) -> None:
+    _call(method)
+    _forking.clear()
+
+
+def _call(method: str) -> None:
+    for owner in _forking:
+        getattr(owner, method, tuple)()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before,
+        after_in_parent=lambda: _after("after_fork"),
+        after_in_child=lambda: _after("in_child"),
+    )
