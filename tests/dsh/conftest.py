@@ -1,8 +1,11 @@
+import shutil
 from importlib.util import find_spec
 
 import pytest
 from dsh.rig import Rig, has_sandbox
 from dsh.scripted_model import ScriptedModel
+from dsh.web import PATIENCE_MS, Web
+from playwright.sync_api import expect, sync_playwright
 from support import require
 
 
@@ -17,3 +20,13 @@ def rig(tmp_path):
 def shell():
     """For a test in which DSH runs a command."""
     require(has_sandbox(), "DSH's shell needs bubblewrap (bwrap), which is missing or cannot run")
+
+
+@pytest.fixture
+def web(rig, shell):
+    require(chromium := shutil.which("chromium"), "chromium is not on PATH")
+    with sync_playwright() as driver:
+        expect.set_options(timeout=PATIENCE_MS)
+        web = Web(rig, driver.chromium.launch(executable_path=chromium))
+        yield web
+        web.stop()

@@ -1,151 +1,115 @@
-"""DSH's own page in Chromium, with the shipped presets."""
+"""The pill under DSH's composer, its details, and how saved settings reach sessions."""
 
 import re
-import shutil
-import threading
 
-import pytest
-import yaml
-from dsh.rig import HERE, ROW, RUN_TESTS, checkpoint_in, retrieve
-from dsh.scripted_model import OVERFLOW, Call, Say
-from playwright.sync_api import expect, sync_playwright
-from support import code_blocks, require
+from dsh.rig import RUN_TESTS, checkpoint_in, retrieve
+from dsh.scripted_model import OVERFLOW, Call
+from dsh.web import (
+    MARKUP,
+    PHONE,
+    assert_fits,
+    close_settings,
+    figure,
+    new_session,
+    open_settings,
+    save,
+)
+from playwright.sync_api import expect
 
-MARKUP = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
-
-
-@pytest.fixture
-def visit(rig, shell):
-    """Opens DSH's page. Its workspace is `rig.workspace`."""
-    require(chromium := shutil.which("chromium"), "chromium is not on PATH")
-    rig.install("web")
-    documents = {"id": "workspace-controller", "config": {"documentsDirectory": str(rig.folder)}}
-    repair = rig.folder / "web-wheel.patch.yml"
-    repair.write_text(code_blocks("docs/hosts/dsh.md", "yaml")[1])
-    patches = [*rig.patches(documents), HERE / "web-offline.patch.yml", repair]
-    default = rig.folder / "deepseek-harness" / "default-workspace"
-    rig.workspace = shutil.copytree(rig.workspace, default)
-    server = rig.start("web", patches, "--no-open", "--host", "127.0.0.1", "--port", "0")
-    try:
-        url = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
-        with sync_playwright() as driver:
-            browser = driver.chromium.launch(executable_path=chromium)
-            expect.set_options(timeout=30_000)
-
-            def visit(locale):
-                page = browser.new_page(locale=locale)
-                page.goto(url)
-                return page
-
-            yield visit
-    finally:
-        server.terminate()
-        server.communicate(timeout=60)
+AMOUNT = r"~\$\d+\.\d+ \(\d+\.\d%\)"
 
 
-def turn(rig, page, script, meanwhile=lambda: None):
-    """Send a message, and return the turn's last request."""
-    closing = f"Finished after request {len(rig.model.requests)}."
-    rig.model.play([*script, Say(closing)])
-    composer = page.locator("[contenteditable=true]")
-    composer.fill("Run the tests.")
-    expect(page.get_by_role("button", name="Send message")).to_be_enabled()
-    composer.press("Enter")
-    meanwhile()
-    expect(page.get_by_text(closing)).to_be_visible()
-    return [request for request in rig.model.requests if request.purpose == "step"][-1]
+def dollars(page, name):
+    return float(re.search(r"\$([\d.]+)", figure(page, name).inner_text())[1])
 
 
-def figure(page, name):
-    return page.locator(f".dto-details dt:text-is('{name}') + dd")
-
-
-def test_the_panel_shows_the_figures_and_settings_reach_new_sessions_only(rig, visit):
-    page = visit("en-US")
-    page.get_by_role("button", name="Continue").click()
-    pill, seen = page.locator("[data-composer-dock] .dto-pill"), threading.Event()
-
-    def see_it_wait():
-        expect(pill).to_have_text("~0 tokens saved · waiting for session projection")
-        seen.set()
-
-    hostile = Call(
+def test_the_panel_shows_the_figures_and_settings_reach_new_sessions_only(web):
+    page = web.visit()
+    pill = page.locator("[data-composer-dock] .dto-pill")
+    prints_markup = Call(
         "bash", {"description": "Print", "command": f'echo "{MARKUP}"; seq -f "saved row %g" 900'}
     )
-    script = [lambda _: seen.wait(60) and RUN_TESTS, retrieve("case_33 "), hostile]
-    lean, found, markup = turn(rig, page, script, see_it_wait).tool_results
+    script = [RUN_TESTS, retrieve("case_33 "), prints_markup]
+    request = web.turn(page, script, lambda: expect(pill).to_have_text("No savings figures yet"))
+    lean, found, markup = request.tool_results
     assert "SPILL_ID" in lean and "test_case_33 PASSED" in found and MARKUP in markup
-    expect(pill).to_have_text(re.compile(r"^~\d[\d.]*K tokens saved$"))
+    expect(pill).to_have_text(re.compile(f"^{AMOUNT} saved$"))
     page.get_by_role("tab", name="Trajectory").click()
     expect(page.get_by_text("<script>window.hacked").first).to_be_visible()
     assert page.evaluate("window.hacked") is None
     page.get_by_role("tab", name="Chat").click()
 
-    assert "retrieve_spill" in checkpoint_in(turn(rig, page, [OVERFLOW]))
+    assert "retrieve_spill" in checkpoint_in(web.turn(page, [OVERFLOW]))
     pill.click()
-    for name, value in {"Results reduced": "2", "Retrievals": "1", "Summaries": "1"}.items():
+    for name, value in {"Results shortened": "2", "Retrievals": "1", "Summaries": "1"}.items():
         expect(figure(page, name)).to_have_text(value)
     expect(figure(page, "Current context")).to_have_text(re.compile(r"[\d.]+K / 1M \(\d\.\d%\)"))
     expect(figure(page, "Cumulative cache hit")).to_have_text(re.compile(r"\d\d\.\d%"))
+    saving = dollars(page, "Bill with no optimizer") - dollars(page, "Bill")
+    assert abs(saving - dollars(page, "Money saved")) < 0.0002
+    expect(page.locator(".dto-details")).to_contain_text("stays out of every later request")
+    page.keyboard.press("Tab")
     page.keyboard.press("Escape")
+    expect(page.locator(".dto-details")).to_be_hidden()
+    expect(pill).to_be_focused()
 
     # The new session is opened before the change, and has not started.
-    page.get_by_role("button", name="New session").last.click()
-    page.get_by_role("button", name="Settings").click()
-    page.get_by_role("button", name="Token optimizer").click()
-    settings = page.locator(".dto-settings")
-    save, status = settings.get_by_role("button", name="Save"), settings.get_by_role("status")
-    expect(settings.get_by_label("Summary threshold")).to_have_attribute("placeholder", "62.5")
-    settings.get_by_label("Profile").select_option("custom")
-    settings.get_by_label("Fresh: Target").fill("9000")
-    expect(status).to_contain_text("'custom.fresh.target' (9000) must be below trigger (8192)")
-    expect(save).to_be_disabled()
-    settings.get_by_label("Fresh: Target").fill("2000")
-    save.click()
-    expect(status).to_contain_text("Saved")
-    settings.get_by_label("Profile").select_option("classic")
-    settings.get_by_label("Summary threshold").fill("55.5")
-    settings.get_by_role("switch", name="Compact history").click()
-    save.click()
-    expect(status).to_contain_text("Saved")
-    rows = yaml.safe_load((rig.home / "profiles/web/cordis.patch.yml").read_text())
-    (stored,) = (row["config"] for row in rows if row["id"] == ROW)
-    assert stored.pop("custom")["fresh"]["target"] == 2000
-    assert stored == {"profile": "classic", "thresholdRatio": 0.555, "compaction": False}
-    page.keyboard.press("Escape")
+    new_session(page)
+    form = open_settings(page)
+    form.get_by_label("Profile").select_option("classic")
+    form.get_by_label("Summary threshold").fill("55.5")
+    form.get_by_role("switch", name="Compact history").click()
+    save(form)
+    assert web.saved() == {"profile": "classic", "thresholdRatio": 0.555, "compaction": False}
+    close_settings(page)
 
-    request = turn(rig, page, [RUN_TESTS])
+    request = web.turn(page, [RUN_TESTS])
     assert "chars omitted" in request.tool_results[-1] and "chars omitted" not in lean
     assert "context_compression_retrieve" not in request.parts[1]
     page.get_by_role("treeitem", name="Scripted run").last.click()
     expect(page.get_by_text("Finished after request 0.")).to_be_visible()
-    assert turn(rig, page, [RUN_TESTS]).tool_results[-1] == lean
+    assert web.turn(page, [RUN_TESTS]).tool_results[-1] == lean
     # Our checkpoint quotes the user and DSH's does not, so this session still compacts.
-    assert "<user>" in checkpoint_in(turn(rig, page, [OVERFLOW]))
+    assert "<user>" in checkpoint_in(web.turn(page, [OVERFLOW]))
 
-    page = visit("zh-CN")
+    page = web.visit("zh-CN")
     page.get_by_role("treeitem", name="Scripted run").last.click()
+    page.set_viewport_size(PHONE)
     page.locator(".dto-pill").click()
     expect(figure(page, "取回次数")).to_have_text(re.compile(r"\d"))
-    page.get_by_role("button", name="设置").click()
-    page.get_by_role("button", name="Token 优化").click()
-    expect(page.get_by_label("摘要阈值")).to_have_value("55.5")
+    assert_fits(page, ".dto-details")
 
 
-@pytest.fixture
-def markup_in_a_setting(rig):
-    rig.home.mkdir()
-    (rig.home / "cordis.patch.yml").write_text(yaml.dump([{"id": ROW, "config": {MARKUP: 1}}]))
-
-
-def test_a_bad_setting_is_shown_as_text(markup_in_a_setting, rig, visit):
-    page = visit("en-US")
-    page.get_by_role("button", name="Continue").click()
-    turn(rig, page, [])
-    page.get_by_role("button", name="needs attention").click()
-    expect(page.locator(".dto-details .dto-problem")).to_contain_text("<script>window.hacked")
+def test_the_pill_tells_of_a_loss_a_missing_tokenizer_and_a_session_from_before_us(web):
+    web.write(disabled=True)
+    web.turn(web.visit(), [])
+    web.stop()
+    # With output so dear, the reply that retrieves costs more than all the cut tokens would have.
+    prices = {"input": 1, "cacheRead": 0.1, "cacheWrite": 1, "output": 10_000}
+    web.write(config={"profile": "classic", "prices": prices})
+    page = web.visit()
+    pill, details = page.locator(".dto-pill"), page.locator(".dto-details")
+    page.get_by_role("treeitem", name="Scripted run").last.click()
+    expect(pill).to_have_text("No savings figures yet")
+    pill.click()
+    expect(details).to_contain_text("The figures start with this session’s next reply.")
     page.keyboard.press("Escape")
-    page.get_by_role("button", name="Settings").click()
-    page.get_by_role("button", name="Token optimizer").click()
-    expect(page.locator(".dto-settings [role=status]")).to_contain_text("<script>window.hacked")
-    assert page.evaluate("window.hacked") is None
+
+    new_session(page)
+    idle = Call("bash", {"description": "Wait", "command": "true"})
+    web.turn(page, [RUN_TESTS, retrieve("case_33 "), idle, idle])
+    expect(pill).to_have_text(re.compile(f"^{AMOUNT} extra cost$"))
+    pill.click()
+    expect(figure(page, "Fewer tokens, over all requests")).to_have_text(re.compile(r"\dK"))
+    assert dollars(page, "Bill") > dollars(page, "Bill with no optimizer")
+    assert "saved" not in details.inner_text().lower()
+    page.keyboard.press("Escape")
+
+    form = open_settings(page)
+    form.get_by_label("Profile").select_option("savings")
+    save(form)
+    close_settings(page)
+    new_session(page)
+    assert "SPILL_ID" not in web.turn(page, [RUN_TESTS]).tool_results[-1]
+    page.get_by_role("button", name="needs attention").click()
+    expect(details).to_contain_text("cuts nothing, because the model’s tokenizer is missing")

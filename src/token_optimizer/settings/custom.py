@@ -27,10 +27,17 @@ DEFAULT: Document = {
 }
 _TAIL_TRIM_PERCENT = 70
 _STAGES = ("fresh", "aggregate", "history", "tailTrim")
-_AMOUNTS = ("trigger", "target", "keepRecentTokens", "minReclaim")
+AMOUNTS = ("trigger", "target", "keepRecentTokens", "minReclaim")
+"""The keys of a stage that are in the document's `unit`."""
 _SUCCESSORS = {"keepRecentTurns": "keepRecentToolCalls", "keepRecent": "keepRecentTokens"}
 _VERSION = rules.integer(1, 3)
 _UNIT = rules.one_of("tokens", "context-percent")
+_PERCENT = rules.number(
+    "a percentage above 0 and at most 100", lambda p: 0 < p <= 100, kind="share"
+)
+_PERCENT_OR_NONE = rules.number(
+    "a percentage from 0 to 100", lambda p: 0 <= p <= 100, kind="shareOrNone"
+)
 
 
 def check(key: str, value: Any) -> Document:
@@ -41,7 +48,6 @@ def check(key: str, value: Any) -> Document:
     if version == 3 and isinstance(given.get("history"), dict):
         refuse_removed(given["history"], _SUCCESSORS, f"{key}.history.")
     document = _all_of(_checks(version, unit))(key, given)
-    _check_order(document, key)
     return document if version == 3 else _migrated(document)
 
 
@@ -62,29 +68,29 @@ def in_tokens(document: Document, window: int | None) -> Document:
         raise BadKey("custom.unit", "is context-percent, so pass the model's context_window")
     converted = {**document, **{stage: dict(document[stage]) for stage in _STAGES}}
     for stage in _STAGES:
-        for name in document[stage].keys() & _AMOUNTS:
+        for name in document[stage].keys() & AMOUNTS:
             percent = document[stage][name]
             converted[stage][name] = int(window * percent / 100)
             if percent and not converted[stage][name]:
                 raise BadKey(f"custom.{stage}.{name}", f"is 0 tokens in a window of {window}")
-    _check_order(converted, "custom")
+    for stage in _STAGES:
+        _check_order(f"custom.{stage}", converted[stage])
     return converted
 
 
 def _checks(version: int, unit: str) -> dict[str, Check]:
     amount, amount_or_none = rules.integer(1), rules.integer(0)
     if unit == "context-percent":
-        amount = rules.number("a percentage above 0 and at most 100", lambda p: 0 < p <= 100)
-        amount_or_none = rules.number("a percentage from 0 to 100", lambda p: 0 <= p <= 100)
+        amount, amount_or_none = _PERCENT, _PERCENT_OR_NONE
     stage = {"enabled": rules.boolean, "trigger": amount}
     calls, tail = _SUCCESSORS.values() if version == 3 else _SUCCESSORS
     kept = {calls: rules.integer(0), tail: amount_or_none}
     return {
         "version": _VERSION,
         "unit": _UNIT,
-        "fresh": _all_of({**stage, "target": amount}),
-        "aggregate": _all_of({**stage, "target": amount}),
-        "history": _all_of({**stage, **kept, "minReclaim": amount}),
+        "fresh": _stage({**stage, "target": amount}),
+        "aggregate": _stage({**stage, "target": amount}),
+        "history": _stage({**stage, **kept, "minReclaim": amount}),
         "prefixPolicy": rules.one_of("pressure-break", "preserve"),
         **({"tailTrim": _all_of(stage)} if version > 1 else {}),
     }
@@ -94,12 +100,19 @@ def _all_of(checks: Mapping[str, Check]) -> Check:
     return rules.mapping(checks, required=checks)
 
 
-def _check_order(document: Document, key: str) -> None:
-    for stage in ("fresh", "aggregate"):
-        if (target := document[stage]["target"]) >= (trigger := document[stage]["trigger"]):
-            raise BadKey(f"{key}.{stage}.target", f"({target}) must be below trigger ({trigger})")
-    if (least := document["history"]["minReclaim"]) > (trigger := document["history"]["trigger"]):
-        raise BadKey(f"{key}.history.minReclaim", f"({least}) must not exceed trigger ({trigger})")
+def _stage(checks: Mapping[str, Check]) -> Check:
+    return lambda key, value: _check_order(key, _all_of(checks)(key, value))
+
+
+def _check_order(key: str, stage: Document) -> Document:
+    trigger = stage["trigger"]
+    if (target := stage.get("target", 0)) >= trigger:
+        problem = f"({target}) must be below trigger ({trigger})"
+        raise BadKey(f"{key}.target", problem, kind="belowTrigger", limit=trigger)
+    if (least := stage.get("minReclaim", 0)) > trigger:
+        problem = f"({least}) must not exceed trigger ({trigger})"
+        raise BadKey(f"{key}.minReclaim", problem, kind="atMostTrigger", limit=trigger)
+    return stage
 
 
 def _migrated(old: Document) -> Document:

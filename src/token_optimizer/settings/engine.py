@@ -41,9 +41,12 @@ def check_together(base: Mapping[str, Any], given: Mapping[str, Any], prefix: st
     merged = override(base, given)
     retain, threshold = merged["retainRatio"], merged["thresholdRatio"]
     if retain is not None and retain >= threshold:
-        raise BadKey(
-            f"{prefix}retainRatio", f"({retain}) must be below thresholdRatio ({threshold})"
+        problem = f"({retain}) must be below thresholdRatio ({threshold})"
+        # A model policy's own threshold is not the one that a form shows.
+        facts = (
+            {} if prefix and "thresholdRatio" in given else {"kind": "retained", "limit": retain}
         )
+        raise BadKey(f"{prefix}retainRatio", problem, **facts)
     routes = set()
     for index, policy in enumerate(given.get("modelPolicies", ())):
         where = f"modelPolicies[{index}]"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from schema import And, Or, Schema, SchemaError, Use
@@ -16,11 +16,16 @@ MAX_INTEGER = 2**53 - 1
 
 
 class BadKey(ConfigError):
-    """One key is wrong. Whoever knows the file and the row adds them."""
+    """One key is wrong. Whoever knows the file and the row adds them.
 
-    def __init__(self, key: str, problem: str) -> None:
+    `facts` is the problem as data, for a form to put in its own words: a `kind`, and its numbers.
+    `others` are the further mistakes that the same check found.
+    """
+
+    def __init__(self, key: str, problem: str, **facts: Any) -> None:
         super().__init__(f"key '{key}' {problem}")
-        self.key, self.problem = key, problem
+        self.key, self.problem, self.facts = key, problem, facts
+        self.others: list[BadKey] = []
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,14 @@ class Rule:
 
     expects: str
     validator: Any
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
     def check(self, key: str, value: Any) -> Any:
         try:
             return Schema(self.validator).validate(value)
         except SchemaError:
-            raise BadKey(key, f"must be {self.expects}, not {reprlib.repr(value)}") from None
+            problem = f"must be {self.expects}, not {reprlib.repr(value)}"
+            raise BadKey(key, problem, **self.facts) from None
 
 
 Check = Callable[[str, Any], Any]
@@ -42,11 +49,12 @@ Check = Callable[[str, Any], Any]
 
 def integer(least: int, most: int = MAX_INTEGER) -> Check:
     span = f"from {least} to {'2^53 - 1' if most == MAX_INTEGER else most}"
-    return Rule(f"an integer {span}", And(int, lambda value: least <= value <= most)).check
+    facts = {"kind": "integer", "least": least, "most": most}
+    return Rule(f"an integer {span}", And(int, lambda value: least <= value <= most), facts).check
 
 
-def number(expects: str, accepts: Callable[[float], bool]) -> Check:
-    return Rule(expects, And(Or(int, float), math.isfinite, accepts)).check
+def number(expects: str, accepts: Callable[[float], bool], **facts: Any) -> Check:
+    return Rule(expects, And(Or(int, float), math.isfinite, accepts), facts).check
 
 
 def one_of(*names: str) -> Check:
@@ -86,7 +94,7 @@ def list_of(item: Check) -> Check:
 boolean = Rule("true or false", bool).check
 string = Rule("text", str).check
 name = Rule("text that is not blank", And(str, str.strip, lambda text: "\0" not in text)).check
-ratio = number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
+ratio = number("a number above 0 and at most 1", lambda value: 0 < value <= 1, kind="share")
 
 
 def check_keys(
@@ -96,13 +104,22 @@ def check_keys(
     prefix: str = "",
 ) -> dict[str, Any]:
     """`given` with each value checked. Unknown and missing keys are errors."""
-    for key in given:
-        if key not in checks:
-            raise BadKey(f"{prefix}{key}", f"is unknown{nearest(key, checks)}")
-    for key in required:
-        if key not in given:
-            raise BadKey(f"{prefix}{key}", "is missing")
-    return {key: checks[key](f"{prefix}{key}", value) for key, value in given.items()}
+    mistakes = [
+        BadKey(f"{prefix}{key}", f"is unknown{nearest(key, checks)}", kind="unknown")
+        for key in given
+        if key not in checks
+    ]
+    mistakes += [BadKey(f"{prefix}{key}", "is missing") for key in required if key not in given]
+    checked = {}
+    for key in filter(checks.__contains__, given):
+        try:
+            checked[key] = checks[key](f"{prefix}{key}", given[key])
+        except BadKey as mistake:
+            mistakes += [mistake, *mistake.others]
+    if mistakes:
+        mistakes[0].others = mistakes[1:]
+        raise mistakes[0]
+    return checked
 
 
 def nearest(word: object, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -11,21 +12,20 @@ from functools import partial
 from pathlib import Path
 
 from token_optimizer.adapters import offered
-from token_optimizer.adapters.dsh import messages, rescue
+from token_optimizer.adapters.dsh import form, messages, rescue, row
 from token_optimizer.adapters.dsh.channel import Json
 from token_optimizer.adapters.dsh.mirror import Mirror
 from token_optimizer.errors import ConfigError
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.loader.composition import compose
+from token_optimizer.loader.mounting import mount_rows
 from token_optimizer.sessions.host import Host
 from token_optimizer.sessions.session import Session
-from token_optimizer.settings import ROW, SWITCHED_OFF, Settings, validate
-from token_optimizer.settings.keys import KEYS, PROFILES
+from token_optimizer.settings import ROW, SWITCHED_OFF
 from token_optimizer.values import events
 from token_optimizer.values.agent import Agent
 from token_optimizer.values.results import ToolResult
 
-_HARMLESS = {"profile": "off", **SWITCHED_OFF}
-"""What stands in for a bad config: cut nothing, and keep what was cut retrievable."""
 _copies: ContextVar[list[Json]] = ContextVar("copies")
 
 
@@ -37,12 +37,12 @@ class Bridge:
         self._mirrors: dict[str, Mirror] = {}
 
     def handle(self, request: Json) -> Json:
-        if request["op"] == "check":
-            return self._check(request["config"])
         if request["op"] == "close":
             self._mirrors.pop(request["session"], None)
             return {}
-        host, problem = self._host(request["config"])
+        host, problem = self._host(request)
+        if request["op"] == "form":
+            return {**form.describe(request, self._home), "problem": problem}
         if request["op"] == "offer":
             return {"tools": list(map(messages.tool, offered(host))), "problem": problem}
         mirror = self._mirrors.setdefault(request["agent"]["id"], Mirror(self._ask))
@@ -50,7 +50,7 @@ class Bridge:
         session = mirror.session
         match request["op"]:
             case "open":
-                return {"tools": session.tools}
+                return {"tools": session.tools, "problem": problem}
             case "tool":
                 return {"text": session.call_tool(request["name"], request["arguments"])}
             case "result":
@@ -66,36 +66,31 @@ class Bridge:
                 return {"rewrites": mirror.overflow(), "inCharge": _in_charge(host, session.agent)}
             case "reply":
                 mirror.reply(request.get("usage"), request["first"])
-                profile = session.agent.settings["profile"]
-                return {"figures": {**session.projection(), "profile": profile, "problem": problem}}
+                return {"figures": _figures(session, problem)}
         raise ConfigError("the bundle is of another version; run `token-optimizer dsh install`")
 
-    def _host(self, config: Json) -> tuple[Host, str | None]:
-        """The host for `config`, and what is wrong with it. A bad one must not stop the agent."""
+    def _host(self, request: Json) -> tuple[Host, str | None]:
+        """The host for the row, and its mistakes. With any, nothing is cut but retrieval works."""
+        given = request["config"], request.get("rowKeys", ())
         with self._lock:
-            if (key := json.dumps(config)) not in self._hosts:
+            if (key := json.dumps(given)) not in self._hosts:
+                sound, mistakes = row.review(*given)
+                problem = "; ".join(str(each.error) for each in mistakes) or None
                 try:
-                    self._hosts[key] = self._load(config), None
+                    self._hosts[key] = (
+                        self._load(sound | (SWITCHED_OFF if problem else {})),
+                        problem,
+                    )
                 except ConfigError as error:
-                    self._hosts[key] = self._load(_HARMLESS), str(error).removeprefix("patch 1: ")
+                    self._hosts[key] = self._load(SWITCHED_OFF), str(error)
             return self._hosts[key]
 
     def _load(self, config: Json) -> Host:
-        host = Host.load([[{"id": ROW, "config": config, "disabled": False}]], self._home)
+        # Not `Host.load`: DSH has applied the home's patch, and a mistake in it would fail here.
+        rows = compose([[{"id": ROW, "config": config}]], home=Path(os.devnull))
+        host = Host(rows, mount_rows(rows, self._home))
         host.context.register(_SpillStore())
         return host
-
-    def _check(self, config: Json) -> Json:
-        """For the settings page: what `config` comes to, or why it cannot be saved."""
-        choices = {"profiles": PROFILES, "custom": KEYS["custom"].default}
-        try:
-            settings = Settings.of(validate(config), self._home)
-        except ConfigError as error:
-            return {**choices, "problem": str(error)}
-        shown = {
-            key: settings[key] for key in ("profile", "compaction", "thresholdRatio", "custom")
-        }
-        return {**choices, "settings": shown}
 
 
 class _SpillStore:
@@ -130,6 +125,16 @@ def _reduced(session: Session, decide: Callable[[ToolResult], str], request: Jso
     edit = decided.data.get("edit", {}) if decided else {}
     blocked = edit.get("text") == text and not edit["keeps_media"]
     return {"text": text, "copies": copies, "blocked": blocked}
+
+
+def _figures(session: Session, problem: str | None) -> Json:
+    profile = session.agent.settings["profile"]
+    return {
+        **session.projection(),
+        "profile": profile,
+        "lacksTokenizer": form.needs_tokenizer(profile) and not session.agent.counter.exact,
+        "problem": problem,
+    }
 
 
 def _in_charge(host: Host, agent: Agent) -> bool:

@@ -10,18 +10,14 @@ import { NAME } from './surface.js'
 export const name = NAME
 export const inject = ['agents', 'tools', 'tokenMeter', 'sessionProjections']
 
-// Python checks the config. These are the keys that the settings page may write.
-const EDITABLE = [
-  ...['profile', 'compaction', 'custom'],
-  ...['thresholdRatio', 'autoCompact', 'autoCompactThresholdPercent'],
-]
-export const Config = z.object(Object.fromEntries(EDITABLE.map((key) => [key, z.any().volatile()])))
+// Python checks the config. A stricter schema would stop the plugin, and `retrieve_spill` with it.
+export const Config = z.any().default({}).volatile()
 
 export async function apply(ctx, config) {
   const { python } = JSON.parse(readFileSync(new URL('installed.json', import.meta.url), 'utf8'))
   const plugin = {
     child: new Child(python, ctx.get('dshHomePath')()),
-    config: () => ({ ...config, ...Object.fromEntries(EDITABLE.map((k) => [k, config[k].get()])) }),
+    row: () => ({ config: config.get(), rowKeys: Object.keys(ctx.fiber.entry.options) }),
     warn: warner(),
   }
   const links = new Map()
@@ -35,7 +31,7 @@ export async function apply(ctx, config) {
   })
 
   const { problem } = await plugin.child
-    .request(() => ({ op: 'offer', config: plugin.config() }))
+    .request(() => ({ op: 'offer', ...plugin.row() }))
     .catch((error) => ({ problem: error.message }))
   if (problem) plugin.warn(problem)
   ctx.provide('tokenOptimizer', { problem })
@@ -119,15 +115,19 @@ function watchPressure(ctx, linkOf) {
   })
 }
 
-/** The settings page has Python check a change before it is saved. DSH guards the route. */
+/** The settings page has Python fill in and check its form. DSH guards the route. */
 function serveSettings(ctx, plugin) {
-  const cleared = Object.fromEntries(EDITABLE.map((key) => [key, undefined]))
-  const fetch = async (request) => {
-    const config = { ...plugin.config(), ...cleared, ...(await request.json()) }
-    const verdict = plugin.child.request(() => ({ op: 'check', config }))
-    return Response.json(await verdict.catch((error) => ({ problem: error.message })))
+  const defaultModel = async () => {
+    const { provider, model } = ctx.get('agentDefaultModel')?.currentSelection() ?? {}
+    const info = await ctx.get('llm')?.resolveModelInfo(provider, model).catch(() => {})
+    return { provider, model, window: info?.context?.contextWindow }
   }
-  const route = { path: `/api/${NAME}/check`, methods: ['POST'], requestBody: 'buffered', fetch }
+  const fetch = async (request) => {
+    const fields = { draft: await request.json(), model: await defaultModel() }
+    const form = plugin.child.request(() => ({ op: 'form', ...plugin.row(), ...fields }))
+    return Response.json(await form.catch((error) => ({ failure: 'python', detail: error.message })))
+  }
+  const route = { path: `/api/${NAME}/form`, methods: ['POST'], requestBody: 'buffered', fetch }
   ctx.inject(['connection'], (web) => void web.connection.fetch.register(route))
 }
 

@@ -8,7 +8,8 @@ export class Link {
   #ctx
   #agent
   #plugin
-  #config
+  #row
+  #mistaken = false
   #queue = Promise.resolve()
   #copying = Promise.resolve()
   #sent = {}
@@ -16,7 +17,7 @@ export class Link {
   #rescued = 0
   #first = false
 
-  /** `plugin` has the `child`, the row's current `config()` and `warn`. */
+  /** `plugin` has the `child`, the current `row()` and `warn`. */
   constructor(ctx, agent, plugin) {
     this.#ctx = ctx
     this.#agent = agent
@@ -27,10 +28,9 @@ export class Link {
   offer() {
     return this.#queued(async () => {
       const { header, surface } = this.#agent.session
-      const blank = !this.#config && !header.parentSession && !surface.nodes.length
-      const { tools } = blank
-        ? await this.#plugin.child.request(() => ({ op: 'offer', config: this.#plugin.config() }))
-        : await this.#request('open')
+      const blank = !this.#row && !header.parentSession && !surface.nodes.length
+      if (!blank) return this.#open()
+      const { tools } = await this.#plugin.child.request(() => ({ op: 'offer', ...this.#plugin.row() }))
       this.#register(tools)
     })
   }
@@ -52,7 +52,11 @@ export class Link {
 
   /** Before a request. `pending` are the messages that DSH is about to append. */
   async step(pending, signal) {
-    if (!this.#config || !this.#tools.size) await this.#open()
+    await this.#queued(() => {
+      // A session keeps the row that it opened with, unless that had a mistake, now perhaps fixed.
+      if (this.#mistaken) this.#row = undefined
+      if (!this.#row || !this.#tools.size) return this.#open()
+    })
     // DSH writes the system prompt and the tools after this, so a first request is counted later.
     this.#first = !this.#agent.session.requestHeader()
     await this.rescue()
@@ -76,7 +80,7 @@ export class Link {
       const fields = { usage: data.usage, first: this.#first }
       const { figures } = await this.#request('reply', fields, { upTo: seq })
       if (figures.problem) this.#plugin.warn(figures.problem)
-      record(this.#agent.session, figures)
+      record(this.#agent.session, { ...figures, failed: false })
     })
   }
 
@@ -102,13 +106,15 @@ export class Link {
   async close() {
     await this.settled()
     this.#register([])
-    if (!this.#config) return
+    if (!this.#row) return
     const session = this.#agent.session.id
     await this.#plugin.child.request(() => ({ op: 'close', session })).catch(() => {})
   }
 
-  #open() {
-    return this.#queued(async () => this.#register((await this.#request('open')).tools))
+  async #open() {
+    const { tools, problem } = await this.#request('open')
+    this.#mistaken = Boolean(problem)
+    this.#register(tools)
   }
 
   #edit(op, pending, signal) {
@@ -159,16 +165,16 @@ export class Link {
     return (this.#queue = this.#queue.then(work).catch((error) => {
       this.#sent = {}
       this.#plugin.warn(error.message)
-      record(this.#agent.session, { problem: error.message })
+      record(this.#agent.session, { problem: error.message, failed: true })
     }))
   }
 
   /** `sync`, if given, has the surface sent along. */
   #request(op, fields = {}, sync = undefined) {
-    const config = (this.#config ??= this.#plugin.config())
+    const row = (this.#row ??= this.#plugin.row())
     const build = (run) => {
       const surface = sync && this.#surface(run, sync)
-      return { op, config, agent: this.#identity(), surface, ...fields }
+      return { op, ...row, agent: this.#identity(), surface, ...fields }
     }
     return this.#plugin.child.request(build, sync?.answer)
   }
