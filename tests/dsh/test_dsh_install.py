@@ -49,7 +49,12 @@ def test_install_checks_activation_and_doctor_says_what_is_wrong(rig, dsh):
     assert examined.exit_code == 1
     assert "did you mean 'lean'" in findings["activation"]["detail"]
     assert findings["other plugins"]["status"] == "warning"
-    assert "dsh-headroom" in findings["other plugins"]["detail"]
+    assert findings["other plugins"]["detail"].startswith("dsh-headroom")
+
+    misplaced = rig.patches({"id": ROW, "config": "classic", "compaction": False})[1]
+    examined = dsh("doctor", "web", "--patch", misplaced)
+    assert examined.exit_code == 1 and "key 'config' must be a mapping" in examined.output
+    assert "key 'compaction' is beside `config:`" in examined.output
 
     off = rig.patches({"id": ROW, "disabled": True})[1]
     assert "a patch disables the row" in dsh("doctor", "web", "--patch", off).output

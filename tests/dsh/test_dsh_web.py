@@ -11,6 +11,7 @@ from dsh.web import (
     close_settings,
     figure,
     new_session,
+    open_oldest_session,
     open_settings,
     save,
 )
@@ -66,16 +67,18 @@ def test_the_panel_shows_the_figures_and_settings_reach_new_sessions_only(web):
     request = web.turn(page, [RUN_TESTS])
     assert "chars omitted" in request.tool_results[-1] and "chars omitted" not in lean
     assert "context_compression_retrieve" not in request.parts[1]
-    page.get_by_role("treeitem", name="Scripted run").last.click()
-    expect(page.get_by_text("Finished after request 0.")).to_be_visible()
+    open_oldest_session(page)
     assert web.turn(page, [RUN_TESTS]).tool_results[-1] == lean
     # Our checkpoint quotes the user and DSH's does not, so this session still compacts.
     assert "<user>" in checkpoint_in(web.turn(page, [OVERFLOW]))
 
     page = web.visit("zh-CN")
-    page.get_by_role("treeitem", name="Scripted run").last.click()
+    open_oldest_session(page, showing="Finished after request")
     page.set_viewport_size(PHONE)
-    page.locator(".dto-pill").click()
+    label = page.locator(".dto-pill span")
+    expect(label).to_have_text(re.compile(f"^(节省|多花) {AMOUNT}$"))
+    assert label.evaluate("(label) => label.scrollWidth <= label.clientWidth")
+    label.click()
     expect(figure(page, "取回次数")).to_have_text(re.compile(r"\d"))
     assert_fits(page, ".dto-details")
 
@@ -89,7 +92,7 @@ def test_the_pill_tells_of_a_loss_a_missing_tokenizer_and_a_session_from_before_
     web.write(config={"profile": "classic", "prices": prices})
     page = web.visit()
     pill, details = page.locator(".dto-pill"), page.locator(".dto-details")
-    page.get_by_role("treeitem", name="Scripted run").last.click()
+    open_oldest_session(page)
     expect(pill).to_have_text("No savings figures yet")
     pill.click()
     expect(details).to_contain_text("The figures start with this session’s next reply.")

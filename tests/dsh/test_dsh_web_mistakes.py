@@ -2,7 +2,7 @@
 
 import yaml
 from dsh.rig import ROW, RUN_TESTS, retrieve
-from dsh.web import MARKUP, close_settings, new_session, open_settings, save
+from dsh.web import MARKUP, close_settings, new_session, open_oldest_session, open_settings, save
 from playwright.sync_api import expect
 
 
@@ -12,7 +12,7 @@ def test_no_mistake_takes_retrieval_away_and_a_fix_needs_no_restart(web):
     web.write(config="profile:classic")
     page = web.visit()
     pill = page.locator(".dto-pill")
-    page.get_by_role("treeitem", name="Scripted run").last.click()
+    open_oldest_session(page)
     expect(pill).to_contain_text("needs attention")
     found = web.turn(page, [retrieve("case_33 ")]).tool_results[-1]
     assert "test_case_33 PASSED" in found
@@ -58,14 +58,21 @@ def test_a_mistake_in_the_home_patch_is_reported_and_must_be_fixed_there(web):
     page = web.visit()
     assert "retrieve_spill" in web.turn(page, []).parts[1]
     page.get_by_role("button", name="needs attention").click()
-    expect(page.locator(".dto-details code")).to_contain_text("not '<script>'")
+    expect(page.locator(".dto-details")).to_contain_text("The settings have a mistake")
     page.keyboard.press("Escape")
     form = open_settings(page)
+    expect(form.locator("code")).to_contain_text("not '<script>'")
     form.get_by_role("button", name="Save").click()
     expect(form.get_by_role("status")).to_contain_text("If a home patch or a --patch file")
 
-    # DSH does not start a plugin whose config it cannot evaluate.
     web.stop()
-    home_patch.write_text(f"- id: {ROW}\n  config:\n    profile: !!js classic\n")
+    home_patch.write_text(f"- id: {ROW}\n  config:\n    maxTokens: !!js undeclared\n")
+    page = web.visit()
+    assert "retrieve_spill" in web.turn(page, []).parts[1]
+    expect(open_settings(page)).to_contain_text("'maxTokens' has a !!js expression that fails")
+
+    # A row that tells DSH to wait for a service is obeyed, so the page can only say so.
+    web.stop()
+    home_patch.write_text(yaml.dump([{"id": ROW, "inject": ["absent"]}]))
     form = open_settings(web.visit())
     expect(form.get_by_role("status")).to_contain_text("The plugin is not running")

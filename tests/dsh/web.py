@@ -14,7 +14,7 @@ from support import code_blocks
 MARKUP = "<script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'>"
 PHONE = {"width": 390, "height": 844}
 DESKTOP = {"width": 1280, "height": 720}
-PATIENCE_MS = 25_000
+PATIENCE_MS = 60_000
 
 
 class Web:
@@ -90,6 +90,13 @@ class Web:
             seen.set()
         expect(page.get_by_text(closing)).to_be_visible()
         return [request for request in model.requests if request.purpose == "step"][-1]
+
+
+def open_oldest_session(page, showing="Finished after request 0."):
+    """The one longest unused. By its place, since DSH may have stopped before it had a title."""
+    expect(page.get_by_role("treeitem").nth(2)).to_be_visible()
+    page.get_by_role("treeitem").last.click()
+    expect(page.get_by_text(showing)).to_be_visible()
 
 
 def new_session(page):

@@ -83,7 +83,7 @@ def _rivals(rows: list[Any]) -> Finding:
     rivals = [
         f"{row.get('id')} ({row.get('name')})"
         for row in others
-        if row.get("id") not in (ROW, "token-optimizer-probe")
+        if row.get("id") not in (ROW, f"{ROW}-expressions", "token-optimizer-probe")
         and not row.get("group")
         and _RIVAL.search(f"{row.get('id')} {'/'.join(row.get('name', '').split('/')[-2:])}")
     ]

@@ -61,6 +61,7 @@ def describe(request: Json, home: Path) -> Json:
             at_fields[field] = _facts(mistake.error, values[field])
         else:
             elsewhere.append(_elsewhere(mistake))
+    values = {field: "" if isinstance(v, dict | list) else v for field, v in values.items()}
     return {
         "values": values | {"profile": None if "profile" in at_fields else settings["profile"]},
         "profiles": PROFILES,

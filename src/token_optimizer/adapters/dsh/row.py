@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from token_optimizer.settings import validate
 from token_optimizer.settings.rules import BadKey
 
 _DSH_KEYS = ("id", "name", "config", "disabled", "inject", "intercept", "group", "isolate")
+_EXPRESSION = "__jsExpr"
+"""The key under which expressions.js passes on a `!!js` expression that threw."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ def review(config: Any, row_keys: Iterable[str] = ()) -> tuple[Json, list[Mistak
         expects = "a mapping such as `profile: classic`, with a space after the colon"
         problem = f"must be {expects}, not {reprlib.repr(config)}"
         return {}, [*mistakes, Mistake(BadKey("config", problem, kind="shape"))]
+    for key in [key for key in config if f'"{_EXPRESSION}":' in json.dumps({key: config[key]})]:
+        named = "config" if key == _EXPRESSION else key
+        mistakes.append(Mistake(BadKey(named, "has a !!js expression that fails"), key))
+        config = _without(config, key)
     while errors := _errors(config):
         first, *others = errors
         setting = _culprit(config, first)

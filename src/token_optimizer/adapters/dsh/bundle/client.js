@@ -133,7 +133,7 @@ window.__ModuleLoader__.load({
           words: t('failure.python'),
           detail: figures.failed ? figures.problem : form.detail,
         },
-        form.problem && { words: t('misconfigured'), detail: form.problem },
+        form.problem && { words: t('misconfigured') },
         figures.lacksTokenizer && { words: t('lacksTokenizer') },
       ].filter(Boolean)
       const change = billChange(figures)
@@ -200,6 +200,10 @@ window.__ModuleLoader__.load({
       const set = (value) => change(name, { value, unit })
       const mistake = form.mistakes[name]
       const id = `dto-${name}`
+      const ref = useRef(null)
+      useEffect(() => {
+        if (mistake && ref.current.contains(document.activeElement)) ref.current.scrollIntoView({ block: 'nearest' })
+      }, [mistake?.kind])
       const props = {
         'aria-label': label,
         'aria-invalid': Boolean(mistake),
@@ -218,7 +222,7 @@ window.__ModuleLoader__.load({
       }
       return h(
         'div',
-        { className: 'dto-field' },
+        { ref, className: 'dto-field' },
         h('div', { className: 'dto-name' }, title, hint && h('small', null, hint)),
         control,
         mistake && h('small', { id, role: 'alert', className: 'dto-problem' }, t(`mistake.${mistake.kind}`, mistake)),
@@ -286,11 +290,13 @@ window.__ModuleLoader__.load({
         const onClick = () => change(`remove ${setting}`, { remove: setting })
         return setting && h(ui.Button, { variant: 'outline', onClick }, t('remove', { setting }))
       }
-      const corrected = form.edits.length > 0 && !hasMistakes(form) && !form.elsewhere.length
+      const marked = hasMistakes(form) || form.elsewhere.length > 0
+      const corrected = !marked && form.edits.length > 0
+      const detail = !marked && !corrected && form.problem
       return h(
         Fragment,
         null,
-        form.problem && h(Notice, { words: t(corrected ? 'file.corrected' : 'file') }),
+        form.problem && h(Notice, { words: t(corrected ? 'file.corrected' : 'file'), detail }),
         ...form.replaced.map((mistake) => notice(mistake)),
         ...form.elsewhere.map((mistake) => notice(mistake, remover(mistake.setting))),
       )
@@ -385,7 +391,7 @@ window.__ModuleLoader__.load({
       .dto-notice button { max-width: 100%; height: auto; min-height: 28px; margin-top: 6px; font-size: 12px }
       .dto-settings { display: flex; flex-direction: column; height: 100%; max-width: 760px; font-size: 14px;
         line-height: 20px; color: var(--dsw-alias-label-primary) }
-      .dto-fields { flex: 1; min-height: 0; margin: 0 -12px; padding: 0 12px; overflow-y: auto; scroll-padding: 48px }
+      .dto-fields { flex: 1; min-height: 0; margin: 0 -12px; padding: 0 12px; overflow-y: auto; scroll-padding: 8px }
       .dto-settings h2 { margin: 0 0 8px; font-size: 18px; font-weight: 600 }
       .dto-settings h3 { margin: 28px 0 4px; font-size: 15px; font-weight: 600 }
       .dto-settings small { display: block; font-size: 12px; line-height: 18px; overflow-wrap: anywhere;
@@ -406,8 +412,10 @@ window.__ModuleLoader__.load({
       .dto-amounts .dto-field { gap: 4px; padding: 0 }
       .dto-amounts input { width: 100% }
       .dto-problem.dto-problem { color: var(--dsw-alias-state-error-primary) }
-      /* On a phone DSH's list of sections would leave ours 106px, so while ours shows it goes on top. */
       @media (max-width: 600px) {
+        [data-composer-dock]:has(.dto-pill) { flex-wrap: wrap; row-gap: 0 }
+        .dto-settings footer small { flex-basis: 100% }
+        /* DSH's list of sections would leave ours 106px, so while ours shows it goes on top. */
         [role=dialog]:has(.dto-settings) { flex-direction: column }
         [role=dialog]:has(.dto-settings) > * { width: auto; min-height: 0 }
         [role=dialog]:has(.dto-settings) > nav { padding-top: 12px; gap: 4px }
@@ -521,8 +529,8 @@ window.__ModuleLoader__.load({
         '“{profile}”是默认方案，在录制的会话中节省最多，且不需要分词器。',
       ],
       'tokenizer.missing': [
-        'This profile cuts nothing without the tokenizer of {model}, which is not downloaded. To get it, run:',
-        '此方案需要 {model} 的分词器，否则不会删减任何内容。分词器尚未下载，请运行：',
+        'This profile cuts nothing without the tokenizer of {model}, which is missing. To get it, run:',
+        '此方案需要 {model} 的分词器，否则不会删减任何内容。要获取分词器，请运行：',
       ],
       'tokenizer.unknown': [
         'This profile cuts nothing without a tokenizer, and {model} has none that works. Set “tokenizer” in the patch file.',

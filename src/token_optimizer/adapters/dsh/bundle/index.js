@@ -8,7 +8,7 @@ import { Link } from './link.js'
 import { NAME } from './surface.js'
 
 export const name = NAME
-export const inject = ['agents', 'tools', 'tokenMeter', 'sessionProjections']
+export const inject = ['agents', 'tools', 'tokenMeter', 'sessionProjections', 'tokenOptimizerExpressions']
 
 // Python checks the config. A stricter schema would stop the plugin, and `retrieve_spill` with it.
 export const Config = z.any().default({}).volatile()
