@@ -75,7 +75,7 @@ class Web:
         return config
 
     def turn(self, page, script, meanwhile=lambda: None):
-        """Send a message, call `meanwhile` before the model answers, and return the last request."""
+        """Send a message, and return the last request. The model waits for `meanwhile`."""
         model, seen = self.rig.model, threading.Event()
         closing = f"Finished after request {len(model.requests)}."
         model.play([*script, Say(closing)])
@@ -137,8 +137,8 @@ def assert_fits(page, selector):
     """Nothing of it is beyond the sides of the screen, or needs scrolling sideways."""
     beyond = """(all) => all.filter((each) => {
       const { left, right } = each.getBoundingClientRect()
-      const scrolls = getComputedStyle(each).overflowX === 'auto' && each.scrollWidth > each.clientWidth
-      return left < 0 || right > innerWidth || scrolls
+      const scrolls = getComputedStyle(each).overflowX === 'auto'
+      return left < 0 || right > innerWidth || (scrolls && each.scrollWidth > each.clientWidth)
     }).map((each) => each.outerHTML.slice(0, 80))"""
     everything = page.locator(f"{selector}, {selector} *")
     assert everything.count() and everything.evaluate_all(beyond) == []

@@ -85,7 +85,7 @@ def _drafted(saved: Json, draft: Json) -> Json:
     """`saved` with the draft's changes, but for those of `custom`."""
     removed = {change["remove"] for change in draft.values() if "remove" in change}
     typed = {field: change["value"] for field, change in draft.items() if "value" in change}
-    changes = {key: typed[key] for key in ("profile", "compaction") if key in typed}
+    changes: Json = {key: typed[key] for key in ("profile", "compaction") if key in typed}
     if "threshold" in typed:
         removed.update(_THRESHOLD_KEYS)
         if (percent := _number(typed["threshold"])) != "":
@@ -130,7 +130,7 @@ def _converted(amount: float, old: Any, new: Any, window: int) -> float:
 
 def _fields(document: Json, prefix: str = "custom") -> Json:
     """A `custom` document, flat: `{"custom.fresh.target": 3072, ...}`."""
-    fields = {}
+    fields: Json = {}
     for key, value in document.items():
         name = f"{prefix}.{key}"
         fields |= _fields(value, name) if isinstance(value, dict) else {name: value}
