@@ -51,10 +51,12 @@ def test_install_checks_activation_and_doctor_says_what_is_wrong(rig, dsh):
     assert findings["other plugins"]["status"] == "warning"
     assert findings["other plugins"]["detail"].startswith("dsh-headroom")
 
-    misplaced = rig.patches({"id": ROW, "config": "classic", "compaction": False})[1]
+    rows = [{"id": ROW, "config": "classic", "compaction": False}, {"id": "token-optimizer"}]
+    misplaced = rig.patches(*rows)[1]
     examined = dsh("doctor", "web", "--patch", misplaced)
     assert examined.exit_code == 1 and "key 'config' must be a mapping" in examined.output
     assert "key 'compaction' is beside `config:`" in examined.output
+    assert examined.output.count("DSH skips a row") == 1
 
     off = rig.patches({"id": ROW, "disabled": True})[1]
     assert "a patch disables the row" in dsh("doctor", "web", "--patch", off).output

@@ -19,6 +19,7 @@ from token_optimizer.settings import ROW
 _RIVAL = re.compile(
     r"compress|compact|headroom|prun(e|ing)|(?<![a-z])trim|token-?(optimi|sav)", re.I
 )
+_SKIPPED = re.compile(r'\[(.*)\] patch: ((?:entry|name mismatch for) "[^"]*token.?optimi.*)', re.I)
 _PROBE = re.compile(r"^token-optimizer-probe (.*)$", re.MULTILINE)
 
 
@@ -39,6 +40,7 @@ def examine(profile: Profile, patches: tuple[Path, ...] = ()) -> list[Finding]:
         # The base loader leaves every value as text, `!!js` expressions included.
         rows = list(_enabled(yaml.load(dumped.stdout, yaml.BaseLoader)))
         findings += [_activation(profile, patches, rows), _rivals(rows), _tokenizers(profile)]
+        findings += _skipped(dumped.stderr)
     return findings
 
 
@@ -75,6 +77,13 @@ def _activation(profile: Profile, patches: tuple[Path, ...], rows: list[Any]) ->
     if report["problem"]:
         return Finding("activation", "problem", f"nothing will be cut: {report['problem']}")
     return Finding("activation", "ok", "DSH starts the plugin, and its settings are valid")
+
+
+def _skipped(complaints: str) -> Iterator[Finding]:
+    """Rows that seem meant for us. DSH starts without them, and says nothing."""
+    for path, complaint in _SKIPPED.findall(complaints):
+        detail = f"DSH skips a row of {path}: {complaint}. Ours has the id {ROW}, and needs no name"
+        yield Finding("patches", "warning", detail)
 
 
 def _rivals(rows: list[Any]) -> Finding:
