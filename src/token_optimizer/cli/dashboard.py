@@ -21,9 +21,12 @@ from token_optimizer.cli.options import listen, needs_extra, patch_option
     metavar="NUMBER",
     help="The port on 127.0.0.1.  [default: a free one]",
 )
+@click.option(
+    "--prefix", default="", metavar="TEXT", help="Show only the sessions whose id starts with this."
+)
 @patch_option
-def dashboard(port: int, patches: Sequence[Path]) -> None:
-    """Serve a read-only page of the savings on this computer, live while agents run."""
+def dashboard(port: int, prefix: str, patches: Sequence[Path]) -> None:
+    """Show the bill, the saving and each cut in a browser, live while agents run."""
     with needs_extra("dashboard"):
         from token_optimizer.dashboard import server
 
@@ -33,4 +36,4 @@ def dashboard(port: int, patches: Sequence[Path]) -> None:
         with listener, suppress(KeyboardInterrupt):
             click.echo(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/?token={token}")
             click.echo("Open that address in a browser. Ctrl+C stops the dashboard.", err=True)
-            server.serve(host, token, listener)
+            server.serve(server.application(host, token, prefix), listener)

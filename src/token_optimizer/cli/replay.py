@@ -17,7 +17,9 @@ from rich.progress import Progress
 
 from token_optimizer.cli.options import json_option, patch_option
 from token_optimizer.diagnostics import LOGGER
+from token_optimizer.loader.composition import shipped
 from token_optimizer.replay import page, run, terminal
+from token_optimizer.replay.advice import Setup
 from token_optimizer.replay.logs import (
     Recording,
     UnreadableLog,
@@ -26,8 +28,13 @@ from token_optimizer.replay.logs import (
     read_log,
 )
 from token_optimizer.replay.report import report
-from token_optimizer.replay.sandbox import Sandbox
+from token_optimizer.replay.sandbox import Sandbox, configured_profile
+from token_optimizer.replay.summary import Summary
 from token_optimizer.settings.keys import PROFILES
+
+SAMPLE = shipped("docs/samples/session.json")
+_IN_THE_REPORT = "no rewrites without exact token counts"
+"""A warning that the report gives once for all models."""
 
 
 @click.command()
@@ -62,10 +69,10 @@ def replay(
     as_json: bool,
     patches: Sequence[Path],
 ) -> None:
-    """Show what recorded sessions would have cost, against no policy.
+    """Show what token-optimizer would have saved in sessions that you have already run.
 
     PATH is an agent's log, or a folder of them. With none, the logs of the installed agents are
-    read. No model is called, and nothing is archived.
+    read or, if there are none, a scripted sample. No model is called, and nothing is archived.
     """
     found = [file for path in paths for file in find_logs(path)] if paths else _installed()
     files = list({file.resolve(): file for file in found}.values())
@@ -86,19 +93,24 @@ def replay(
         raise click.ClickException("\n".join(["found no session to replay:", *causes]))
 
     figures = report(sessions, chosen, skipped)
+    best = figures["best_profile"] or chosen
+    setup = Setup(configured_profile(patches), sandboxes[0].settings.home, patches)
+    is_sample = [file.resolve() for file in files] == [SAMPLE.resolve()]
+    summary = Summary(report(sessions, best, skipped), setup, is_sample)
     if html:  # First, since a reader such as `head` may end the command early.
-        html.write_bytes(page.page(figures, sessions))
+        html.write_bytes(page.page(summary, sessions).encode())
         click.echo(f"Wrote {click.format_filename(html)}", err=True)
     if as_json:
         click.echo(json.dumps(figures, indent=2))
     else:
-        terminal.show(figures, Console(highlight=False))
+        terminal.show(summary, Console(highlight=False))
 
 
 def _installed() -> list[Path]:
     found = installed_logs()
     if not any(found.values()):
-        raise click.UsageError(f"found no logs of {', '.join(found)}; give a PATH")
+        click.echo(f"Found no logs of {', '.join(found)}, so this is the sample.", err=True)
+        return [SAMPLE]
     counts = (f"{agent} ({len(files):,})" for agent, files in found.items() if files)
     click.echo(f"Reading the logs of {', '.join(counts)}", err=True)
     return [file for files in found.values() for file in files]
@@ -140,7 +152,7 @@ def _each_warning_once() -> Iterator[None]:
 
     def is_new(record: logging.LogRecord) -> bool:
         told[record.getMessage()] += 1
-        return told[record.getMessage()] == 1
+        return told[record.getMessage()] == 1 and _IN_THE_REPORT not in record.getMessage()
 
     LOGGER.addFilter(is_new)
     try:

@@ -1,1 +1,1 @@
-"""The local dashboard. Only `server` needs the extra; replay shares the markup and charts."""
+"""The local dashboard. Only `server` needs the extra; replay shares the templates and the chart."""

@@ -1,13 +1,11 @@
-"""Addresses within the dashboard, and the parts of a page that are made of them."""
+"""Addresses within the dashboard, and the part of a long list that one of them asks for."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Generic, TypeVar
 from urllib.parse import urlencode
-
-from token_optimizer.dashboard.markup import Html, tag
 
 ROWS = 30
 T = TypeVar("T")
@@ -18,32 +16,57 @@ class NotFound(Exception):
 
 
 @dataclass(frozen=True)
+class Rows(Generic[T]):
+    """One page of a list."""
+
+    shown: Sequence[T]
+    start: int
+    total: int
+    links: Mapping[str, str]
+    """The addresses of other pages, by their labels."""
+
+
+@dataclass(frozen=True)
 class Address:
     """Where the reader is. The token travels in every link, as a cookie would reach other ports."""
 
     path: str
     query: Mapping[str, str]
 
-    def to(self, label: str, path: str, **query: object) -> Html:
-        return tag("a", label, href=f"{path}?{urlencode({'token': self.query['token'], **query})}")
+    def to(self, path: str, **query: object) -> str:
+        given = {key: value for key, value in query.items() if value is not None}
+        return f"{path}?{urlencode({'token': self.query['token'], **given})}"
 
-    def varied(self, label: str, **changes: object) -> Html:
-        return self.to(label, self.path, **{**self.query, **changes})
+    def varied(self, **changes: object) -> str:
+        """This address with other values. None removes one."""
+        return self.to(self.path, **{**self.query, **changes})
+
+    def text(self, name: str) -> str:
+        return self.query.get(name, "")
 
     def number(self, name: str) -> int:
         """A count from the query; 0 if it is absent or is not one."""
-        value = self.query.get(name, "")
+        value = self.text(name)
         return int(value) if value.isdecimal() and len(value) < 16 else 0
 
-    def paged(self, items: Sequence[T]) -> tuple[Sequence[T], Html | None]:
-        """One page of `items`, which are newest first, and the links to its neighbours."""
-        start = min(self.number("start"), max(0, len(items) - 1))
-        end = min(start + ROWS, len(items))
-        pager = tag(
-            "p",
-            tag("span", f"{start + 1:,} to {end:,} of {len(items):,}", class_="quiet"),
-            self.varied("Newer", start=max(0, start - ROWS)) if start else None,
-            self.varied("Older", start=end) if end < len(items) else None,
-            class_="pager",
-        )
-        return items[start:end], pager if end - start < len(items) else None
+    def matches(self, *texts: str) -> bool:
+        """Whether `texts` hold every word of the filter, in any letter case."""
+        searched = " ".join(texts).casefold()
+        return all(word in searched for word in self.text("filter").casefold().split())
+
+    def paged(self, items: Sequence[T], name: str = "start") -> Rows[T]:
+        """The page of `items` that holds the one whose index the query has under `name`."""
+        starts = range(0, max(1, len(items)), ROWS)
+        page = min(self.number(name) // ROWS, len(starts) - 1)
+        start = starts[page]
+        return Rows(items[start : start + ROWS], start, len(items), self.turns(name, starts, page))
+
+    def turns(self, name: str, starts: Sequence[int], page: int) -> dict[str, str]:
+        """The links that lead away from one of the pages that begin at `starts`."""
+        last = len(starts) - 1
+        targets = {"Start": 0, "Previous": page - 1, "Next": page + 1, "End": last}
+        return {
+            label: self.varied(**{name: starts[target]})
+            for label, target in targets.items()
+            if 0 <= target <= last and target != page
+        }

@@ -17,13 +17,13 @@ from starlette.routing import Route
 
 from token_optimizer import Host, LogError
 from token_optimizer.dashboard import markup, originals, pages
+from token_optimizer.dashboard.catalog import Catalog
 from token_optimizer.dashboard.links import Address, NotFound
-from token_optimizer.dashboard.markup import tag
 
 LOOPBACK = "127.0.0.1"
-Render = Callable[[Host, Address], pages.Page]
+Page = Callable[[Catalog, Address], pages.Values]
 
-_PAGES: dict[str, tuple[Render, bool]] = {
+_PAGES: dict[str, tuple[Page, bool]] = {
     "/": (pages.overview, True),
     "/session": (pages.session, True),
     # Not live: the first reads every event of every session, and the second never changes.
@@ -38,42 +38,45 @@ _PRIVATE = {
 }
 
 
-def application(host: Host, token: str) -> Starlette:
-    routes = [Route(path, partial(_answer, host, token, *page)) for path, page in _PAGES.items()]
+def application(host: Host, token: str, prefix: str = "") -> Starlette:
+    """It shows only the sessions whose id starts with `prefix`."""
+    answer = partial(_answer, Catalog(host, prefix), token)
+    routes = [Route(path, partial(answer, *page)) for path, page in _PAGES.items()]
     # Another site's name can be made to point here, so only our own names are answered.
     local = Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])
     return Starlette(routes=routes, middleware=[local])
 
 
-def serve(host: Host, token: str, listener: socket.socket) -> None:
+def serve(app: Starlette, listener: socket.socket) -> None:
     """Answer until interrupted. There is no access log, as it would hold the token."""
-    config = uvicorn.Config(
-        application(host, token), log_level="warning", access_log=False, lifespan="off", ws="none"
-    )
+    config = uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
     uvicorn.Server(config).run([listener])
 
 
-def _answer(host: Host, token: str, render: Render, live: bool, request: Request) -> Response:
+def _answer(catalog: Catalog, token: str, page: Page, live: bool, request: Request) -> Response:
     address = Address(request.scope["path"], dict(request.query_params))
-    if not secrets.compare_digest(address.query.get("token", "").encode(), token.encode()):
-        advice = "Open the address that `token-optimizer dashboard` printed, with its token."
+    if not secrets.compare_digest(address.text("token").encode(), token.encode()):
+        advice = (
+            "Open the address that `token-optimizer dashboard` printed. Each start has its own."
+        )
         return PlainTextResponse(advice, 403, _PRIVATE)
-    status, headers = 200, dict(_PRIVATE)
+    status, headers, known = 200, dict(_PRIVATE), request.headers.get("If-None-Match")
     try:
+        catalog.check_log(reopen=not known)
         if live:
-            headers["ETag"] = _version(host, address)
-            if request.headers.get("If-None-Match") == headers["ETag"]:
+            headers["ETag"] = _version(catalog, address)
+            if known == headers["ETag"]:
                 return Response(status_code=304, headers=headers)
-        title, parts = render(host, address)
+        template, values = page.__name__, page(catalog, address)
     except (NotFound, LogError) as error:
         status, title = (404, "Not found") if isinstance(error, NotFound) else (503, "No log")
-        parts = [tag("h1", title), tag("p", str(error), class_="lead")]
+        template, values = "problem", {"title": title, "problem": str(error)}
     headers["Content-Security-Policy"] = f"{markup.policy(live)}; frame-ancestors 'none'"
-    navigation = tag("nav", address.to("Sessions", "/"), address.to("Tools", "/tools"))
-    return HTMLResponse(markup.document(title, navigation, parts, live), status, headers)
+    html = markup.render(f"{template}.html", live, address=address, catalog=catalog, **values)
+    return HTMLResponse(html, status, headers)
 
 
-def _version(host: Host, address: Address) -> str:
+def _version(catalog: Catalog, address: Address) -> str:
     """Differs whenever the page's sessions do."""
-    shown = [pages.record_at(host, address)] if "id" in address.query else host.log.records()
+    shown = [catalog.record(address.text("id"))] if "id" in address.query else catalog.records()
     return f'"{hash(tuple(record.updated for record in shown))}"'

@@ -67,7 +67,7 @@ def find_home(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def shipped(name: str) -> Path:
-    """One of the three YAML files: inside the wheel, or at the top of a checkout."""
+    """A file that the wheel ships beside the code, by its path in a checkout."""
     package = Path(__file__).parent.parent
     return package / name if (package / name).exists() else package.parent.parent / name
 

@@ -61,9 +61,17 @@ def percent(share: float | None) -> str:
     return "--" if share is None else f"{share:.1%}"
 
 
-def short_money(amount: float | None) -> str:
-    """$1,234.50, -$0.0042, or -- where prices are unknown."""
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def short_money(amount: float | None, beside: float | None = None) -> str:
+    """$1,234.50, -$0.0042, or -- where prices are unknown.
+
+    Amounts that stand `beside` the same total get the same number of decimals.
+    """
     if amount is None:
         return "--"
-    digits = 4 if 0 < abs(amount) < 0.1 else 2
+    digits = 4 if 0 < abs(beside or amount) < 0.1 else 2
     return f"{'-' * (amount < 0)}${abs(amount):,.{digits}f}"

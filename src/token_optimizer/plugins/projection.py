@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from token_optimizer.hookspecs import hookimpl
+from token_optimizer.measure.bill import Forecast
+from token_optimizer.measure.spending import split
 from token_optimizer.values import Usage, events
 from token_optimizer.values.log import Event, Figures, Projection
 
@@ -27,13 +29,29 @@ _INITIAL: Figures = {
     **dict.fromkeys(_PROXY, 0),
     "contextTokens": None,
     "contextWindow": None,
+    "summaryMoney": 0,
+    "requestsWithUsage": 0,
+    "tokensByModel": {},
     "last": {},
+    "unanswered": None,
 }
-"""`last` is what the latest request added to the sums."""
+"""`last` is what the latest request added to the sums. `unanswered` is that request until its
+usage comes, with the size of the prompt before it."""
 
 
 def _plus(state: Figures, added: Data, **changed: Any) -> Figures:
     return {**state, **{key: state[key] + value for key, value in added.items()}, **changed}
+
+
+def _by_model(state: Figures, billed: Usage | None = None) -> Figures:
+    """`tokensByModel` with the unanswered request, as it was `billed` or else as forecast."""
+    sums: Figures = state["tokensByModel"]
+    if (request := state["unanswered"]) is None:
+        return sums
+    forecast, model = Forecast(**request["forecast"]), request["model"] or ""
+    usage = billed if billed and billed.prompt else forecast.usage(billed.output if billed else 0)
+    tokens, known = split(usage, forecast.head, request["before"]), sums.get(model, {})
+    return {**sums, model: {key: known.get(key, 0) + count for key, count in tokens.items()}}
 
 
 def _result(state: Figures, data: events.Result) -> Figures:
@@ -64,12 +82,16 @@ def _request(state: Figures, data: events.Request) -> Figures:
         "unpriced": int(not data["priced"]),
     }
     context = {"contextTokens": forecast["tokens"], "contextWindow": data["window"]}
-    return _plus(state, added, **context, last=added)
+    request = {"forecast": forecast, "model": data["model"], "before": state["contextTokens"] or 0}
+    return _plus(
+        state, added, **context, last=added, tokensByModel=_by_model(state), unanswered=request
+    )
 
 
 def _refused(state: Figures, data: events.Money) -> Figures:
     """The provider bills nothing for a request that it refuses."""
-    return _plus(state, {key: -value for key, value in state["last"].items()}, last={})
+    taken_back = {key: -value for key, value in state["last"].items()}
+    return _plus(state, taken_back, last={}, unanswered=None)
 
 
 def _usage(state: Figures, data: events.Billed) -> Figures:
@@ -81,8 +103,10 @@ def _usage(state: Figures, data: events.Billed) -> Figures:
         "baselineCost": data["baselineCost"],
         "promptTokens": correction,
         "baselinePromptTokens": 0 if state["last"].get("otherTokens") else correction,
+        "requestsWithUsage": int(state["unanswered"] is not None),
     }
-    return _plus(state, added, contextTokens=usage.context or usage.prompt, last={})
+    answered = {"last": {}, "tokensByModel": _by_model(state, usage), "unanswered": None}
+    return _plus(state, added, contextTokens=usage.context or usage.prompt, **answered)
 
 
 def _summary_request(state: Figures, data: events.SummaryEnd) -> Figures:
@@ -90,7 +114,8 @@ def _summary_request(state: Figures, data: events.SummaryEnd) -> Figures:
     if "usage" not in data:
         return state
     usage = Usage(**data["usage"])
-    added = {"otherTokens": usage.prompt + usage.output, "cost": data["cost"]}
+    cost = data["cost"]
+    added = {"otherTokens": usage.prompt + usage.output, "cost": cost, "summaryMoney": cost}
     return _plus(state, added | (_billed(usage) if data["measured"] else {"estimated": 1}))
 
 
@@ -143,6 +168,9 @@ def _view(state: Figures) -> Figures:
         "netTokens": state["baselinePromptTokens"] - state["promptTokens"] - state["otherTokens"],
         "netMoney": state["baselineCost"] - state["cost"] if priced else None,
         "baselineMoney": state["baselineCost"] if priced else None,
+        "summaryMoney": state["summaryMoney"] if priced else None,
+        "requestsWithUsage": state["requestsWithUsage"],
+        "tokensByModel": _by_model(state),
         "costRatio": state["cost"] / state["baselineCost"] if state["baselineCost"] > 0 else None,
         "basis": "measured" if state["requests"] and not state["estimated"] else "estimated",
         "contextTokens": state["contextTokens"],
@@ -156,4 +184,4 @@ def _view(state: Figures) -> Figures:
 
 @hookimpl
 def session_projections() -> list[Projection]:
-    return [Projection("tokenOptimizer", 3, _INITIAL, _apply, _view)]
+    return [Projection("tokenOptimizer", 4, _INITIAL, _apply, _view)]

@@ -13,6 +13,7 @@ _SUBJECT_CHARS = 70
 _SEARCHED_CHARS = 2000
 _PATCH_SECTIONS = ("*** Update File:", "*** Add File:", "*** Delete File:")
 _PATCHED_FILE = re.compile(r"(?m)^(?:\*\*\* (?:Update|Add|Delete) File:|\+\+\+) (.{1,300})$")
+_NAMING_KEY = re.compile(r"(?i)command|cmd|path|file_?(?:name)?$|pattern")
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w-][\w.-]{0,80}\.[A-Za-z]\w{0,5}(?![\w/(.-])")
 
 
@@ -60,6 +61,12 @@ def subject(arguments: Mapping[str, Any]) -> str:
                     line = "/".join(re.split(r"[/\\]|File: ", line)[-2:])
                 return line if len(line) <= _SUBJECT_CHARS else f"{line[:_SUBJECT_CHARS]}…"
     return ""
+
+
+def command_or_file(arguments: Mapping[str, Any]) -> str:
+    """The same, but never from an argument of another kind, which may be something typed in."""
+    named = {key: value for key, value in arguments.items() if _NAMING_KEY.search(str(key))}
+    return subject(named or {"cmd": command_of(arguments)})
 
 
 def changes_files(arguments: Mapping[str, Any]) -> bool:

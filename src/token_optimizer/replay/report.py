@@ -2,28 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from operator import gt
+from collections.abc import Iterator, Mapping, Sequence
+from operator import sub
 from typing import Any
 
+from token_optimizer.measure.spending import added
 from token_optimizer.replay.retrievals import PAGE_CHARS
 from token_optimizer.replay.run import Replayed
-from token_optimizer.replay.spending import PARTS
 from token_optimizer.settings import selector
 
 Figures = dict[str, Any]
+_ROUNDING = 1e-9
 
 
 def report(sessions: Sequence[Replayed], profile: str, skipped: Sequence[str]) -> Figures:
     """`totals` and `sessions` are those of `profile`; `profiles` compares all that were run."""
+    profiles = {name: _figures(sessions, name) for name in sessions[0].runs}
     return {
         "profile": profile,
-        "totals": _figures(sessions, profile),
-        "profiles": {name: _figures(sessions, name) for name in sessions[0].runs},
+        "best_profile": cheapest(profiles),
+        "totals": profiles[profile],
+        "profiles": profiles,
         "sessions": [_session(each, profile) for each in sessions],
         "assumptions": list(_assumptions(sessions)),
         "skipped": list(skipped),
     }
+
+
+def cheapest(profiles: Mapping[str, Figures]) -> str | None:
+    """The profile that saves most, if any saves. Of equals, the first: the configured one."""
+    ratios = {
+        name: each["bill_ratio"]
+        for name, each in profiles.items()
+        if each["bill_ratio"] is not None and each["bill_ratio"] < 1 and not is_idle(each)
+    }
+    return min(ratios, key=ratios.__getitem__, default=None)
+
+
+def is_idle(totals: Figures) -> bool:
+    """Whether a profile lacked its tokenizer in every session."""
+    return bool(totals["sessions_without_tokenizer"] == totals["sessions"])
+
+
+def saving(figures: Figures) -> float | None:
+    """In dollars, and negative for a loss. None if the prices are unknown."""
+    return None if figures["bill"] is None else float(figures["baseline_bill"] - figures["bill"])
 
 
 def change(ratio: float | None) -> str:
@@ -43,7 +66,10 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
     priced = [each for each in sessions if each.prices.known]
     bills = [_bills(each, profile) for each in priced or sessions]
     bill, baseline = map(sum, zip(*bills, strict=True))
-    spent = {part: sum(each.spending[part] for each in priced or sessions) for part in PARTS}
+    spent = added(each.spending for each in priced or sessions)
+    changes = [(each, sub(*_bills(each, profile))) for each in sessions]
+    losses = [(each, loss) for each, loss in changes if loss > _ROUNDING]
+    needs_tokenizer = profile in selector.PROFILES[1:]
     return {
         "sessions": len(sessions),
         "calls": len(calls),
@@ -58,7 +84,9 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
         "baseline_peak_tokens": max(charge.prompt_tokens for charge in theirs),
         "cache_breaks": sum(charge.broke_cache for charge in ours),
         "likely_retrievals": len(ours) - len(calls),
-        "dearer_sessions": sum(gt(*_bills(each, profile)) for each in sessions),
+        "dearer_sessions": len(losses),
+        "dearer_by": sum(loss for each, loss in losses if each.prices.known) if priced else None,
+        "sessions_without_tokenizer": needs_tokenizer * sum(not s.counter.exact for s in sessions),
         "exact_counts": all(each.counter.exact for each in sessions),
     }
 
@@ -72,7 +100,8 @@ def _bills(session: Replayed, profile: str) -> tuple[float, float]:
 
 def _session(session: Replayed, profile: str) -> Figures:
     figures = _figures([session], profile)
-    del figures["sessions"], figures["dearer_sessions"]
+    for key in ("sessions", "dearer_sessions", "dearer_by", "sessions_without_tokenizer"):
+        del figures[key]
     return {
         "name": session.name,
         "format": session.format,
@@ -121,9 +150,6 @@ def _counting(sessions: Sequence[Replayed]) -> Iterator[str]:
             yield f"Tokens are counted with the tokenizer {counter.id}."
         else:
             yield f"Tokens are estimated: {counter.reason}."
-    strict = [name for name in sessions[0].runs if name in selector.PROFILES[1:]]
-    if strict and not all(each.counter.exact for each in sessions):
-        yield f"Where tokens are estimated, these profiles reduce nothing: {', '.join(strict)}."
     if silent := [each for each in sessions if each.omitted_tokens is None]:
         yield (
             f"{_some(silent, sessions)} no recorded usage, so both bills there are modelled. "

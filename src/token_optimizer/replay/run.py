@@ -10,12 +10,12 @@ from functools import cache
 from token_optimizer import Session
 from token_optimizer.measure import tokens, vocabularies
 from token_optimizer.measure.bill import Forecast
+from token_optimizer.measure.spending import spending
 from token_optimizer.providers import chat
 from token_optimizer.replay.logs import Recording, Reply
 from token_optimizer.replay.logs.recording import Json
 from token_optimizer.replay.retrievals import Reader
 from token_optimizer.replay.sandbox import Sandbox
-from token_optimizer.replay.spending import spending
 from token_optimizer.sessions.history import Growing
 from token_optimizer.values import Agent, Prices, Prompt, Usage, events
 

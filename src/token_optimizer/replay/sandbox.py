@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
+from typing import Any
 
 from token_optimizer import Host, Session, hookimpl, mount, settings
 from token_optimizer.errors import Unavailable
 from token_optimizer.loader.composition import Patch, compose, find_home
 from token_optimizer.replay.logs import Recording
 from token_optimizer.sessions.host import Clock
+from token_optimizer.settings.keys import KEYS
 from token_optimizer.values.messages import spill_id
 from token_optimizer.values.results import Artifact
 
@@ -24,8 +26,7 @@ class Sandbox:
 
     def __init__(self, patches: Sequence[Patch], profile: str | None = None) -> None:
         if profile:  # A row's `config` is replaced whole, so the user's keys are repeated.
-            row = next(row for row in compose(patches, find_home()) if row.id == settings.ROW)
-            config = {**row.config, "profile": profile}
+            config = {**_config(patches), "profile": profile}
             patches = [*patches, [{"id": settings.ROW, "config": config}]]
         self._context = mount(patches)
         self._archive, self._numbers = _MemoryArchive(), count(1)
@@ -47,6 +48,15 @@ class Sandbox:
                 context_window=recording.context_window,
             )
         self._archive.texts.clear()
+
+
+def configured_profile(patches: Sequence[Patch]) -> str:
+    """The profile that an agent would get with these patches."""
+    return str(_config(patches).get("profile", KEYS["profile"].default))
+
+
+def _config(patches: Sequence[Patch]) -> Mapping[str, Any]:
+    return next(row.config for row in compose(patches, find_home()) if row.id == settings.ROW)
 
 
 def _is_store(plugin: object) -> bool:

@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from token_optimizer.reducers.arguments import command_or_file
 from token_optimizer.sessions.conversation import Conversation
 from token_optimizer.sessions.decisions import Rewrite
 from token_optimizer.sessions.history import rewritten
 from token_optimizer.settings import SWITCHED_OFF
 from token_optimizer.values import Agent, Decision, Edit, Node, Surface, ToolResult, events
 from token_optimizer.values.messages import FRESH, RESTORED
+
+_LEAST_NAMED_TOKENS = 100
+"""A smaller result is not cut by itself, so the log need not keep its command."""
 
 
 def first_form(
@@ -48,6 +52,8 @@ def first_form(
         data["edit"] = rewrite.stored()
     elif hindrance:
         data["reason"] = hindrance
+    if node.tokens >= _LEAST_NAMED_TOKENS and (subject := command_or_file(result.arguments)):
+        data["subject"] = subject
     log.record(events.RESULT, data)
     return rewrite
 

@@ -34,6 +34,8 @@ class Result(TypedDict):
     tokensBefore: int
     tokensAfter: int
     exact: bool
+    subject: NotRequired[str]
+    """The start of its call's command, or its file. Only for a result that may be cut."""
     mode: NotRequired[str]
     savedChars: NotRequired[int]
     edit: NotRequired[StoredEdit]
