@@ -38,7 +38,7 @@ def time_pages(address: str) -> None:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         base, _, token = address.partition("?")
         page.goto(f"{base}session?{token}&id=huge")
-        original = page.locator("a[href^='/original']").get_attribute("href")
+        original = page.locator("a[href^='/original']").first.get_attribute("href")
         for label, url in {
             f"overview of {SESSIONS:,} sessions": address,
             f"session of {LONG_CALLS:,} calls": f"{base}session?{token}&id=long",

@@ -90,7 +90,12 @@ def test_installed_from_a_git_url_it_runs_outside_the_checkout(tmp_path):
         site,
     ]
     subprocess.run([sys.executable, "-m", *install, f"git+{repository.as_uri()}"], check=True)
-    for name in ("cordis.yml", "cordis.patch.yml", "preset-cordis.yml"):
+    for name in (
+        "cordis.yml",
+        "cordis.patch.yml",
+        "preset-cordis.yml",
+        "docs/samples/session.json",
+    ):
         assert (site / "token_optimizer" / name).read_bytes() == (ROOT / name).read_bytes()
     script = "import token_optimizer.cli as cli; print(cli.__file__); cli.main()"
     shown = subprocess.check_output(

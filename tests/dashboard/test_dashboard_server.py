@@ -13,13 +13,17 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
-from support import ROOT, exchange, prose, user
+from support import ANTHROPIC_PRICES, ROOT, exchange, prose, user
 
 import token_optimizer.dashboard
 from token_optimizer.cli import main
-from token_optimizer.dashboard import charts, originals
+from token_optimizer.dashboard import charts, reading
+from token_optimizer.dashboard.bills import Bill
 from token_optimizer.dashboard.server import application
 from token_optimizer.dashboard.timeline import Timeline
+from token_optimizer.measure.prices import prices_for
+from token_optimizer.measure.spending import priced, split
+from token_optimizer.values import Usage
 
 HISTORY = [user(), *exchange("c1", prose(1, 20_000))]
 PATHS = ["/", "/tools", "/session?id=s", "/original?id=s&change=2"]
@@ -98,21 +102,21 @@ def test_every_session_is_reached_by_paging(client, host):
     for number in range(60):
         host.session(f"run-{number}")
     first = client.get(signed("/?start=junk")).text
-    second = client.get(link(first, "Older")).text
+    second = client.get(link(first, "Next")).text
     assert len(set(re.findall(r">(run-\d+)<", first + second))) == 60
-    assert link(second, "Older") is None
+    assert link(second, "Next") is None
     assert "No request yet" in client.get(link(second, "run-0")).text
 
 
 def test_a_loss_is_shown_as_one(client, host):
     host.session("s").prepare([user()])
-    assert re.search(r'class="bad">-\$0\.000\d', client.get(signed("/")).text)
+    assert re.search(r'Lost</h2><strong class="bad">≈ \$0\.000\d', client.get(signed("/")).text)
 
 
 @pytest.mark.parametrize("text", ["x" * 13_000, prose(1, 13_000), "a\r\n\n" * 3300])
 def test_the_pages_of_an_original_hold_all_of_it(client, host, monkeypatch, text):
-    monkeypatch.setattr(originals, "PAGE_CHARS", 2500)
-    monkeypatch.setattr(originals, "PAGE_LINES", 700)
+    monkeypatch.setattr(reading, "PAGE_CHARS", 2500)
+    monkeypatch.setattr(reading, "PAGE_LINES", 700)
     host.session("s").prepare([user(), *exchange("c1", text)])
     lines, url, pages = {}, signed(PATHS[-1]), []
     while url:
@@ -146,7 +150,9 @@ def test_every_change_to_the_sample_opens_its_original(load):
     changes = Timeline(host.log.events("s")).changes
     assert {"." in change.id for change in changes} == {True, False}  # When new, and in a cut.
     for change in changes:
-        assert 'data-line="1"' in client.get(signed(f"/original?id=s&change={change.id}")).text
+        page = client.get(signed(f"/original?id=s&change={change.id}")).text
+        assert ('data-line="1"' if change.originals else "no text was left out") in page
+    assert all(change.subject for change in changes)
 
 
 def test_another_sessions_original_is_out_of_reach(client, host):
@@ -182,7 +188,65 @@ def test_a_tool_costs_its_results_times_the_requests_that_carried_them(host):
     assert timeline.tools["read"]["results"] == 20
     assert sum(point.tokens for point in timeline.points) == session.projection()["promptTokens"]
     assert timeline.outgrown
-    assert 'class="cut"' in charts.context(timeline.points)
+    assert any(point.cut for point in timeline.points)
+
+
+def test_the_parts_of_a_bill_follow_the_usage(host):
+    session, history = host.session("s"), [user()]
+    usages = [
+        Usage(cache_write=10_000, output=100),
+        Usage(cache_read=10_000, cache_write=2000, output=200),
+        Usage(cache_write=13_000, output=300),
+    ]
+    for number, usage in enumerate(usages):
+        session.prepare(history)
+        session.record_usage(usage)
+        history += exchange(f"c{number}", "ok")
+    prices = session.agent.prices
+    bill = Bill.of(session.projection(), None, ANTHROPIC_PRICES)
+    assert (bill.billed, bill.is_estimate) == (pytest.approx(sum(map(prices.cost, usages))), False)
+    assert sum(bill.parts.values()) == pytest.approx(bill.billed)
+    assert bill.parts["output"] == pytest.approx(prices.cost(Usage(output=600)))
+
+    session.prepare(history)
+    assert Bill.of(session.projection(), None, ANTHROPIC_PRICES).is_estimate
+    session.record_refusal()
+    after = Bill.of(session.projection(), None, ANTHROPIC_PRICES)
+    assert (after.parts, after.is_estimate) == (pytest.approx(bill.parts), False)
+
+
+def test_a_call_is_split_by_what_was_sent_before():
+    prices = prices_for(None, None, {"input": 1, "cacheRead": 0.1, "cacheWrite": 2, "output": 5})
+    tokens = split(Usage(cache_read=3000, cache_write=9000, output=10), head=1000, before=10_000)
+    assert {part: round(cost * 1e6) for part, cost in priced(tokens, prices).items()} == {
+        "system_and_tools": 100,
+        "history": 200,
+        "rewrites": 14_000,
+        "new_text": 4000,
+        "output": 50,
+    }
+
+
+def test_a_session_with_unknown_prices_shows_tokens_and_no_money(load):
+    host = load(profile="classic")
+    host.session("s").prepare(HISTORY)
+    client = TestClient(application(host, "secret"), "http://localhost")
+    for path in PATHS[0], PATHS[2]:
+        shown = client.get(signed(path)).text.partition("<main>")[2].partition("</main>")[0]
+        assert "no known prices" in shown and "fewer tokens" in shown and "$" not in shown
+
+
+def test_the_log_names_a_result_only_by_its_command_or_file(host):
+    text = prose(1, 20_000)
+    steps = [
+        *exchange("a", text, command="pytest -v"),
+        *exchange("b", text, "read", file_path="/srv/app/main.py"),
+        *exchange("c", text, "type_into", text="a password"),
+        *exchange("d", "ok", command="export KEY=1"),
+    ]
+    host.session("s").prepare([user(), *steps])
+    results = [event.data for event in host.log.events("s") if event.kind == "tool/result"]
+    assert [each.get("subject") for each in results] == ["pytest -v", "app/main.py", None, None]
 
 
 TOKENS = st.integers(0, 10**8)
@@ -190,5 +254,6 @@ TOKENS = st.integers(0, 10**8)
 
 @given(st.lists(st.builds(charts.Point, TOKENS, TOKENS, st.none() | TOKENS), min_size=1))
 def test_a_chart_stays_inside_its_frame(points):
-    drawn = " ".join(re.findall(r'points="([^"]*)"', charts.context(points)))
+    chart = charts.Chart(points)
+    drawn = " ".join([*chart.line("tokens"), *chart.line("baseline"), *chart.line("threshold")])
     assert all(0 <= float(number) <= 100 for number in re.split("[ ,]", drawn))

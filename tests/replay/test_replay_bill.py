@@ -1,6 +1,7 @@
 """The bill and the likely retrievals."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -63,7 +64,9 @@ def test_classic_loses_on_a_session_of_edits_and_says_so(replay, command, save):
     totals = replay(path, "--profile", "classic")["totals"]
     assert totals["bill_ratio"] > 1.1
     assert (totals["likely_retrievals"], totals["dearer_sessions"]) == (12, 1)
-    assert "A loss: the bill would have been" in command(path, "--profile", "classic").stdout
+    shown = command(path, "--profile", "classic").stdout
+    assert re.search(r"Loss +≈ \$[\d.]+ +[\d.]+% more", shown)
+    assert "nothing to collect" in shown and "To collect it" not in shown
     assert replay(path, ageing=False)["totals"]["likely_retrievals"] == 0
 
 

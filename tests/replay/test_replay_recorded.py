@@ -166,13 +166,15 @@ def test_with_no_path_it_finds_the_installed_agents_logs(replay, command, tmp_pa
         "GEMINI_CLI_HOME",
     ):
         monkeypatch.delenv(name, raising=False)
-    assert "found no logs" in command().output
+    sample = command().stdout
+    assert "This is the scripted sample" in sample and "token-optimizer run claude" in sample
     lines(tmp_path / ".claude/projects/p/a.jsonl", claude_code([(0, 900)]))
     lines(tmp_path / ".pi/agent/sessions/p/a.jsonl", pi())
     lines(tmp_path / ".gemini/tmp/p/chats/session-1.jsonl", gemini())
     opencode_database(tmp_path / ".local/share/opencode/opencode.db")
     formats = {each["format"] for each in replay()["sessions"]}
     assert formats == {"claude-code", "pi", "gemini-cli", "opencode"}
+    assert "sample" not in command().stdout
 
 
 def test_codexs_built_in_shell_and_patch_calls_are_read(tmp_path):

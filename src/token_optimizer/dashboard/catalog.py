@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from token_optimizer import Host, LogError
 from token_optimizer.dashboard.bills import Bill
 from token_optimizer.dashboard.links import NotFound
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.measure.holdout import HELD_OUT
+from token_optimizer.stores.sqlite import Record
 from token_optimizer.values.log import Figures
 from token_optimizer.values.results import Artifact
-
-if TYPE_CHECKING:
-    from token_optimizer.stores.sqlite import Record
 
 
 @dataclass(frozen=True)
@@ -87,5 +84,5 @@ class Catalog:
         if reopen or not exists:
             self._host.close()
         if self._had_log and not exists:
-            raise LogError(f"The session log in {self.home} has been deleted.")
+            raise LogError(f"The session log in {self.home} has been deleted, with its sessions.")
         self._had_log = exists

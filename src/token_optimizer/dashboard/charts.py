@@ -11,7 +11,7 @@ from token_optimizer.dashboard.misses import CAUSES, Miss
 
 _MARKS = ("cut", "summary", "retrieval")
 _MOST_STRIPS = 150
-_FARTHEST_THRESHOLD = 2.5
+_FARTHEST_THRESHOLD = 1.5
 """Above this many times the largest prompt, drawing the threshold would flatten the lines."""
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 from urllib.parse import urlencode
 
-ROWS = 30
 T = TypeVar("T")
 
 
@@ -54,12 +53,12 @@ class Address:
         searched = " ".join(texts).casefold()
         return all(word in searched for word in self.text("filter").casefold().split())
 
-    def paged(self, items: Sequence[T], name: str = "start") -> Rows[T]:
+    def paged(self, items: Sequence[T], name: str = "start", size: int = 30) -> Rows[T]:
         """The page of `items` that holds the one whose index the query has under `name`."""
-        starts = range(0, max(1, len(items)), ROWS)
-        page = min(self.number(name) // ROWS, len(starts) - 1)
+        starts = range(0, max(1, len(items)), size)
+        page = min(self.number(name) // size, len(starts) - 1)
         start = starts[page]
-        return Rows(items[start : start + ROWS], start, len(items), self.turns(name, starts, page))
+        return Rows(items[start : start + size], start, len(items), self.turns(name, starts, page))
 
     def turns(self, name: str, starts: Sequence[int], page: int) -> dict[str, str]:
         """The links that lead away from one of the pages that begin at `starts`."""

@@ -73,6 +73,6 @@ def session(catalog: Catalog, address: Address) -> Values:
         "entry": catalog.entry(record),
         "timeline": timeline,
         "chart": Chart(timeline.points) if timeline.points else None,
-        "misses": address.paged(misses[::-1], "miss"),
+        "misses": address.paged(sorted(misses, key=lambda each: -each[1].tokens), "miss", size=5),
         "changes": address.paged(changes),
     }

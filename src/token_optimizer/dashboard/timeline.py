@@ -15,6 +15,7 @@ from token_optimizer.values import Event, Usage, events
 
 _ARCHIVED_CALL = re.compile(r"(?m)^- (\S+) ?(.*): (.*)$")
 """A line of the note that stands for old calls: the tool, its arguments, and what is archived."""
+_QUOTED = re.compile(r"`(.+?)`(?= |$)")
 _ARCHIVED_TEXT = re.compile(r"(result|arguments|reasoning) (sha256:[0-9a-f]+)")
 
 
@@ -155,7 +156,7 @@ class Timeline:
                     id=f"{id}.{number}",
                     text=line[0],
                     tool=line[1],
-                    subject=line[2].replace("`", ""),
+                    subject=" ".join(_QUOTED.findall(line[2])) or line[2],
                     originals=dict(_ARCHIVED_TEXT.findall(line[3])),
                     chars_before=results[number].chars if len(results) == len(lines) else None,
                 )

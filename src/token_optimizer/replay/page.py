@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from token_optimizer.dashboard.charts import Chart, Point
 from token_optimizer.dashboard.markup import render
 from token_optimizer.replay import tables
-from token_optimizer.replay.report import change
+from token_optimizer.replay.report import change, saving
 from token_optimizer.replay.run import Replayed
 from token_optimizer.replay.summary import Summary
 
@@ -15,12 +15,13 @@ from token_optimizer.replay.summary import Summary
 def page(summary: Summary, replayed: Sequence[Replayed]) -> str:
     sessions = summary.report["sessions"]
     charts = (_chart(each, summary.profile) for each in replayed)
+    named = zip(tables.short_names(sessions), sessions, charts, strict=True)
     return render(
         "replay.html",
         summary=summary,
         profiles=tables.profiles(summary),
         sessions=tables.sessions(summary),
-        charts=zip(tables.short_names(sessions), sessions, charts, strict=True),
+        charts=sorted(named, key=lambda each: -(saving(each[1]) or 0)),
         change=change,
     )
 

@@ -60,18 +60,16 @@ class Summary:
         """Which profile to choose, where it loses, and which could not be tried."""
         profiles = self.report["profiles"]
         if not self.advice:
-            which = (
-                "No profile would have" if len(profiles) > 1 else f"{self.profile} would not have"
-            )
-            yield f"{which} lowered this bill, so there is nothing to collect."
+            which = "No profile lowers" if len(profiles) > 1 else "This profile does not lower"
+            yield f"{which} the bill of these sessions, so there is nothing to collect."
         elif len(profiles) > 1:
-            yield f"Choose {self.profile}: it gives the lowest bill in total."
+            yield f"Choose the profile {self.profile}: it gives the lowest bill in total."
         if self.totals["dearer_sessions"] and self.totals["sessions"] > 1:
-            yield f"{self.profile} {self._losses(self.totals)}."
+            yield f"The profile {self.profile} {self._losses(self.totals)}."
         steady = {name: each for name, each in profiles.items() if not _mostly_loses(each)}
         if _mostly_loses(self.totals) and (other := cheapest(steady)):
             share = change(steady[other]["bill_ratio"])
-            yield f"{other} is steadier: its bill is {share}, and it {self._losses(steady[other])}."
+            yield f"The profile {other} is steadier: {share}, and it {self._losses(steady[other])}."
         yield from self._lacking_tokenizer()
         if len(profiles) == 1:
             yield "`--profile all` compares the profiles, and names the best."
@@ -93,7 +91,7 @@ class Summary:
     def _losses(self, totals: Figures) -> str:
         dearer, loss = totals["dearer_sessions"], totals["dearer_by"]
         words = f"costs more in {dearer:,} of {totals['sessions']:,} sessions"
-        return f"{words}, by {self.money(loss)} in all" if loss else words
+        return f"{words}, by {short_money(loss)} in all" if loss else words
 
     def _lacking_tokenizer(self) -> Iterator[str]:
         profiles = self.report["profiles"]
@@ -104,7 +102,8 @@ class Summary:
             inexact = (each for each in self.report["sessions"] if not each["exact_counts"])
             models = dict.fromkeys(each["model"] or "an unnamed model" for each in inexact)
             yield (
-                f"{', '.join(names)} did nothing{'' if is_idle(totals) else some}, for lack of a "
+                f"The profile{'s' * (len(names) > 1)} {', '.join(names)} "
+                f"did nothing{'' if is_idle(totals) else some}, for lack of a "
                 f"tokenizer for {', '.join(models)}. `token-optimizer tokenizers` lists the known "
                 "ones, and the setting `tokenizer` chooses one."
             )

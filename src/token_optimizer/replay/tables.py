@@ -55,6 +55,7 @@ def short_names(sessions: Sequence[Figures]) -> list[str]:
 def _row(
     summary: Summary, name: str, figures: Figures, bill: float | None, last: str
 ) -> tuple[list[str], float]:
-    ratio = figures["bill_ratio"]
-    cells = [name, summary.money(bill), summary.money(saving(figures)), change(ratio), last]
+    ratio, saved = figures["bill_ratio"], saving(figures)
+    estimate = "≈ " * (saved is not None) + summary.money(saved)
+    cells = [name, summary.money(bill), estimate, change(ratio), last]
     return cells, 0 if ratio is None else 1 - ratio
