@@ -52,6 +52,7 @@ def test_it_follows_an_agent_that_starts_later(page, address, load):
     page.goto(address)
     expect(page.locator("h1")).to_have_text("No sessions yet")
     expect(page.locator(".command")).to_have_text("token-optimizer run claude")
+    page.locator(".command").click()  # It selects the command.
     session, history = load().session("late"), [user()]
     session.prepare(history)
     page.get_by_role("link", name="late").click()
@@ -167,17 +168,17 @@ def test_a_prefix_limits_every_page(page, serve, host):
 
 
 def test_each_archived_call_has_a_row_that_opens_its_own_text(page, address, load):
-    session, history = load(prices=ANTHROPIC_PRICES).session("s", context_window=20_000), [user()]
+    session, history = load().session("s", model="claude-sonnet-4-5"), [user()]
     written = prose(99, 3000)
     history += exchange("w", "Written.", "write", path="src/new.py", content=written)
-    for number in range(40):
+    for number in range(200):
         history += exchange(f"c{number}", prose(number, 3000), command=f"report --day {number}:")
         session.prepare(history)
     open_session(page, address)
     rows = page.locator("#cuts td a")
     assert rows.count() > 10 and "sha256" not in page.inner_text("#cuts")
     for words, name, text in [
-        ("REPORT 13:", "report --day 13:", prose(13, 3000)),
+        ("REPORT 113:", "report --day 113:", prose(113, 3000)),
         ("new.py", "src/new.py", written),
     ]:
         open_session(page, address)

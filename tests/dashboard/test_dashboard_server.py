@@ -1,5 +1,6 @@
 """Who may read the dashboard, and what its pages hold."""
 
+import gzip
 import html
 import json
 import re
@@ -241,12 +242,23 @@ def test_the_log_names_a_result_only_by_its_command_or_file(host):
     steps = [
         *exchange("a", text, command="pytest -v"),
         *exchange("b", text, "read", file_path="/srv/app/main.py"),
-        *exchange("c", text, "type_into", text="a password"),
+        *exchange("c", text, "type_into", keys="a password"),
         *exchange("d", "ok", command="export KEY=1"),
     ]
     host.session("s").prepare([user(), *steps])
     results = [event.data for event in host.log.events("s") if event.kind == "tool/result"]
     assert [each.get("subject") for each in results] == ["pytest -v", "app/main.py", None, None]
+
+
+@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/core/stored/*.json.gz")))
+def test_a_home_of_an_earlier_release_shows_every_page(client, host, home, stored):
+    for name, content in json.loads(gzip.decompress(stored.read_bytes()))["files"].items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(content.encode("latin-1"))
+    session = client.get(link(client.get(signed("/")).text, "kept")).text
+    originals = re.findall(r'href="(/original[^"]*)">[^<]', session)
+    assert originals and "Prompt tokens" in session
+    assert all('data-line="1"' in client.get(html.unescape(url)).text for url in originals)
 
 
 TOKENS = st.integers(0, 10**8)

@@ -66,7 +66,7 @@ def test_classic_loses_on_a_session_of_edits_and_says_so(replay, command, save):
     assert (totals["likely_retrievals"], totals["dearer_sessions"]) == (12, 1)
     shown = command(path, "--profile", "classic").stdout
     assert re.search(r"Loss +≈ \$[\d.]+ +[\d.]+% more", shown)
-    assert "nothing to collect" in shown and "To collect it" not in shown
+    assert "does not lower the bill" in shown and "To collect it" not in shown
     assert replay(path, ageing=False)["totals"]["likely_retrievals"] == 0
 
 

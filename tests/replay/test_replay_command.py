@@ -115,7 +115,7 @@ def test_mistakes_are_named(command, save, tmp_path, monkeypatch, arguments, mes
 
 def test_names_from_a_log_cannot_drive_the_terminal(command, save, tmp_path, caplog):
     path = save(SESSION, model="[bold]\x1b[2J\ud800")
-    result = command(path, "--html", tmp_path / "report.html")
+    result = command(path, "--profile", "all", "--html", tmp_path / "report.html")
     assert "[bold]␛[2J\ufffd" in result.stdout
     assert "\x1b" not in result.stdout
     assert caplog.messages and all(message.isprintable() for message in caplog.messages)

@@ -1,6 +1,7 @@
 """Logs that hold their own bill."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -167,7 +168,7 @@ def test_with_no_path_it_finds_the_installed_agents_logs(replay, command, tmp_pa
     ):
         monkeypatch.delenv(name, raising=False)
     sample = command().stdout
-    assert "This is the scripted sample" in sample and "token-optimizer run claude" in sample
+    assert "This is the scripted sample" in sample and re.search("optimizer run .* claude", sample)
     lines(tmp_path / ".claude/projects/p/a.jsonl", claude_code([(0, 900)]))
     lines(tmp_path / ".pi/agent/sessions/p/a.jsonl", pi())
     lines(tmp_path / ".gemini/tmp/p/chats/session-1.jsonl", gemini())

@@ -12,8 +12,11 @@ function report(words, kind = "", next = "") {
 }
 
 // Replacing the page would take away a selection, or the field that is being filled in.
+// The empty page's command is selected to be run, and the page should then show its session.
 function isInUse() {
-  return !getSelection().isCollapsed || document.activeElement.matches("input, select");
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && selection.toString().trim() !== document.querySelector(".command")?.textContent;
+  return isSelected || document.activeElement.matches("input, select");
 }
 
 function show(next) {
@@ -33,6 +36,7 @@ async function refresh() {
   const reply = await fetch(location.href, { headers, signal: AbortSignal.timeout(5000) });
   if (reply.status === 304) return report("Live");
   if (reply.status === 403) return report("Restarted", "lost", `The dashboard was restarted: ${NEW_ADDRESS}`);
+  if (reply.status === 500) return report("Failed", "lost", "The dashboard's terminal says why.");
   const next = new DOMParser().parseFromString(await reply.text(), "text/html");
   if (isInUse()) return;
   version = reply.ok ? reply.headers.get("ETag") : "";
