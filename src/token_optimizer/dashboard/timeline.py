@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +9,9 @@ from typing import Any
 
 from token_optimizer.dashboard.charts import Point
 from token_optimizer.dashboard.misses import miss_of
+from token_optimizer.dashboard.notes import calls_in
 from token_optimizer.measure.report import counted
 from token_optimizer.values import Event, Usage, events
-
-_ARCHIVED_CALL = re.compile(r"(?m)^- (\S+) ?(.*): (.*)$")
-"""A line of the note that stands for old calls: the tool, its arguments, and what is archived."""
-_QUOTED = re.compile(r"`(.+?)`(?= |$)")
-_ARCHIVED_TEXT = re.compile(r"(result|arguments|reasoning) (sha256:[0-9a-f]+)")
 
 
 @dataclass(frozen=True)
@@ -147,20 +142,17 @@ class Timeline:
         if results and not edit["note"]:
             tool, subject, chars = results[0].tool, results[0].subject, results[0].chars
             self.changes.append(replace(change, tool=tool, subject=subject, chars_before=chars))
-        elif originals or not (lines := list(_ARCHIVED_CALL.finditer(text))):
+        elif originals or not (calls := calls_in(text)):
             self.changes.append(change)
         else:
             self.changes += (
                 replace(
                     change,
                     id=f"{id}.{number}",
-                    text=line[0],
-                    tool=line[1],
-                    subject=" ".join(_QUOTED.findall(line[2])) or line[2],
-                    originals=dict(_ARCHIVED_TEXT.findall(line[3])),
-                    chars_before=results[number].chars if len(results) == len(lines) else None,
+                    chars_before=results[number].chars if len(results) == len(calls) else None,
+                    **call._asdict(),
                 )
-                for number, line in enumerate(lines)
+                for number, call in enumerate(calls)
             )
 
     def _results_of(self, edit: events.StoredEdit) -> list[_Result]:
