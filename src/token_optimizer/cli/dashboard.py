@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from token_optimizer import Host
-from token_optimizer.cli.options import listen, needs_extra, patch_option
+from token_optimizer.cli.options import listen, needs_extra, patch_option, prefix_option
 
 
 @click.command()
@@ -21,9 +21,7 @@ from token_optimizer.cli.options import listen, needs_extra, patch_option
     metavar="NUMBER",
     help="The port on 127.0.0.1.  [default: a free one]",
 )
-@click.option(
-    "--prefix", default="", metavar="TEXT", help="Show only the sessions whose id starts with this."
-)
+@prefix_option
 @patch_option
 def dashboard(port: int, prefix: str, patches: Sequence[Path]) -> None:
     """Show the bill, the saving and each cut in a browser, live while agents run."""

@@ -9,7 +9,8 @@ from token_optimizer.dashboard.bills import Bill
 from token_optimizer.dashboard.links import NotFound
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.measure.holdout import HELD_OUT
-from token_optimizer.stores.sqlite import Record
+from token_optimizer.stores.sqlite import SqliteLog
+from token_optimizer.values import Record
 from token_optimizer.values.log import Figures
 from token_optimizer.values.results import Artifact
 
@@ -38,7 +39,7 @@ class Entry:
 
 class Catalog:
     def __init__(self, host: Host, prefix: str = "") -> None:
-        self._host, self.home, self.prefix = host, host.home, prefix
+        self._host, self.home, self.prefix = host, host.settings["store"] or host.home, prefix
         self._entries: dict[str, Entry] = {}
         self._had_log = False
 
@@ -47,10 +48,10 @@ class Catalog:
 
     def records(self) -> list[Record]:
         """The most recently used first."""
-        return [record for record in self._host.log.records() if self.shows(record.id)]
+        return self._host.log.records(self.prefix)
 
     def record(self, id: str) -> Record:
-        record = self._host.log.record(id) if self.shows(id) and self._host.log.exists else None
+        record = self._host.log.record(id) if self.shows(id) else None
         if record is None:
             raise NotFound("There is no such session. It may have been purged.")
         return record
@@ -80,9 +81,11 @@ class Catalog:
 
     def check_log(self, reopen: bool) -> None:
         """Raise if the log has gone. An open connection would go on reading a deleted one."""
-        exists = self._host.log.exists
+        if not (isinstance(log := self._host.log, SqliteLog) and log.path):
+            return
+        exists = log.path.exists()
         if reopen or not exists:
-            self._host.close()
+            log.close()
         if self._had_log and not exists:
             raise LogError(f"The session log in {self.home} has been deleted, with its sessions.")
         self._had_log = exists
