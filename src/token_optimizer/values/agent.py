@@ -1,4 +1,4 @@
-"""Who is asking: a session's identity, its model and its frozen settings."""
+"""The agent that a hook is called for: its session's identity, model and frozen settings."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ class Agent:
     preset: str | None = None
     log: SessionLog = field(default_factory=SessionLog, compare=False, repr=False)
     scale: float = 1.0
-    """What this session's usage has shown our counts to need, on top of the model's own scale."""
+    """A factor on our token estimates, learned from this session's usage.
+
+    It applies on top of the model's own `token_scale`.
+    """
 
     @property
     def counter(self) -> Counter:

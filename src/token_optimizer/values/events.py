@@ -25,7 +25,7 @@ class StoredEdit(TypedDict):
 
 
 class Result(TypedDict):
-    """The form that a new result was given."""
+    """What was decided about a new tool result."""
 
     key: str
     tool: str
@@ -46,12 +46,15 @@ class Cut(TypedDict):
 
     version: int
     anchor: str
-    """The node after which it applies, so that a rewind past that node undoes it."""
+    """The key of the node after which the cut applies. A history without that node is not cut."""
     component: str
     details: Mapping[str, Any]
     edits: list[StoredEdit]
     invalidates: bool
-    """Whether the signed reasoning after its first edit is left out, as the model binds it."""
+    """Whether signed reasoning after the first edit is left out.
+
+    Some models accept signed reasoning only if the text before it is unchanged.
+    """
     reasoningThrough: str | None
     """The node up to which signed reasoning is left out as old."""
     nextCut: str | None
@@ -61,11 +64,14 @@ class Cut(TypedDict):
     cached: int
     """How many leading nodes the provider can still read from its cache."""
     baselineCached: int
-    """The tokens of history that it could have read without the cut."""
+    """The tokens of history that the provider could have read from its cache without the cut."""
 
 
 class Money(TypedDict):
-    """What an event adds to the two bills, and the bills so far, in the currency of the prices."""
+    """What an event adds to the real bill and to the baseline (the bill with no optimizer).
+
+    `spent` and `baselineSpent` are the totals so far. All are in the currency of the prices.
+    """
 
     cost: float
     baselineCost: float
@@ -82,7 +88,7 @@ class Cache(TypedDict):
     entries: list[list[int]]
     """Each stored prefix, as its number of nodes and their digest. The first is the longest."""
     held: list[int]
-    """The prefixes at which we placed a breakpoint."""
+    """The lengths, in nodes, of the prefixes at which we placed a cache breakpoint."""
 
 
 class Request(Money):
@@ -94,16 +100,19 @@ class Request(Money):
     counted: int
     """Its tokens by our own count, before usage corrects that."""
     edited: bool
-    """Whether it differs from the request before in more than having grown."""
+    """Whether it changes anything of the request before, rather than only appending to it."""
     history: int
-    """The baseline's tokens, had no window limited them."""
+    """The baseline's tokens, before they are capped at the context window."""
     cache: Cache
     hasTools: bool
     hasSteps: bool
     marksEnd: bool
-    """With the two above, what a side request would differ in."""
+    """Whether the caller put a cache breakpoint on the last message.
+
+    This, `hasTools` and `hasSteps` are what a later side request is recognised by.
+    """
     retrievalTokens: int
-    """The tokens of the reply before it, if all that reply did was retrieve."""
+    """The tokens of the reply before it, if that reply only called the retrieval tool."""
     window: int | None
     threshold: int | None
     exact: bool
@@ -182,7 +191,10 @@ USAGE = Kind[Billed]("usage")
 REPLY = Kind[Mapping[str, str]]("reply")
 RELAYED = Kind[Relayed]("proxy/reply")
 RESENT = Kind[Mapping[str, bool]]("proxy/resent")
-"""The provider refused our form of a request. `stops` says that no more are changed."""
+"""The provider refused a changed request, so the proxy sent the client's own.
+
+`stops` says that the session's later requests go unchanged.
+"""
 RETRIEVAL = Kind[Retrieval]("retrieval")
 SUMMARY_START = Kind[SummaryEnd]("compaction/start")
 SUMMARY = Kind[Facts]("compaction/summary")

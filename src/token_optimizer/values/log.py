@@ -1,4 +1,4 @@
-"""A session's log as plugins use it, and the folds over it."""
+"""A session's log as plugins use it, and the projections that sum it up."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Event(Generic[Data]):
     seq: int = 0
     """Its number in the session, from 1. An inherited event's is below 0."""
     inherited: bool = False
-    """A fork has it from its parent."""
+    """Whether a forked session took the event over from its parent."""
 
 
 def now() -> float:
@@ -35,7 +35,10 @@ def now() -> float:
 
 
 class SessionLog:
-    """One session's events. This one serves a host with no log, and keeps the last of each kind."""
+    """One session's events.
+
+    This base class serves a host with no stored log, and keeps only the last event of each kind.
+    """
 
     def __init__(self, clock: Callable[[], float] = now) -> None:
         self.clock = clock
@@ -49,13 +52,16 @@ class SessionLog:
         return self._last.get(kind)
 
     def events(self, kind: Kind[Given]) -> Iterator[Event[Given]]:
-        """Every event of a kind, oldest first. It reads the whole log, so not for each step."""
+        """Return every event of a kind, oldest first.
+
+        This reads the whole log, so do not call it at each step.
+        """
         return filter(None, [self.last(kind)])
 
 
 @dataclass(frozen=True)
 class Projection:
-    """A pure fold over a session's events. Its state must be JSON."""
+    """A pure function that folds a session's events into a state, which must be JSON."""
 
     key: str
     version: int

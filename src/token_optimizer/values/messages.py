@@ -1,4 +1,8 @@
-"""The one message model. Formats translate to it, and plugins see nothing else."""
+"""Messages as plugins see them. Each provider's format is translated to and from these.
+
+A node's *form* names what made its present text, such as a reducer. A *pointer* is a result whose
+text refers to an earlier copy in the prompt instead of repeating it.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ WORDS = "words"
 ALONE = "alone"
 """The form of a reply whose old reasoning has been left out."""
 RESTORED = "restored"
-"""The form of a result that has got back the text to which it pointed."""
+"""The form of a pointer that got its text back, because the copy that it referred to went."""
 
 
 def encode(text: str) -> bytes:
@@ -42,7 +46,7 @@ class Call:
     name: str
     arguments: str
     nested: bool = False
-    """A program that the provider runs made the call, and reads its result."""
+    """Whether the call came from a program that the provider runs, which reads the result."""
 
     @cached_property
     def parsed(self) -> Mapping[str, Any]:
@@ -66,7 +70,7 @@ class Media:
 
 
 class Place(NamedTuple):
-    """Part `part` of the `parts` that the caller's message number `message` holds."""
+    """Where a node came from: part `part` of `parts` in the caller's message number `message`."""
 
     message: int
     part: int
@@ -88,7 +92,7 @@ class Node:
     """Its text blocks, if it has several. In `text` each starts on a new line."""
     reasoning: str = ""
     signed: bool = False
-    """Its reasoning bears the provider's signature, or is encrypted."""
+    """Whether its reasoning is signed or encrypted by the provider."""
     sealed: str = ""
     """That signature or encrypted text. Its length tells how much reasoning is billed."""
     only_reasoning: bool = False
@@ -100,15 +104,18 @@ class Node:
     is_running: bool = False
     """A result that leaves its call open, so that a later one can follow."""
     joined: bool = False
-    """It carries on what came before, as a server tool's late result does, so no cut parts them."""
+    """Whether it continues the node before, so that no cut may separate them.
+
+    A server tool's late result is an example.
+    """
     settled: bool = False
-    """A result whose first form the host has already fixed; the result policy is not asked."""
+    """Whether the host has already decided how this result is shown, so no policy is asked."""
 
     # The session fills these.
     key: str = ""
-    """Names the node for good, whatever form it is shown in."""
+    """The node's permanent name, which stays the same when its text is edited."""
     hash: str = ""
-    """Identifies the text as it first arrived."""
+    """The hash of the text as it first arrived."""
     index: int = 0
     """Its place among the nodes of the caller's history."""
     at: Place | None = None
@@ -125,11 +132,11 @@ class Node:
     form: str = ""
     """The reducer or stage that made `text`."""
     spill: str = ""
-    """The archived text that `text` stands for."""
+    """The archive id of the original that `text` replaces."""
     needs: tuple[str, ...] = ()
     """The keys of the nodes that `text` points to."""
     words: tuple[str, ...] = ()
-    """The user's messages that a checkpoint carries."""
+    """The user's messages that this node carries, if it is a compaction checkpoint."""
 
     memo: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """Where a plugin may cache what it works out from this form of the node."""
@@ -145,12 +152,12 @@ class Node:
 
     @property
     def text_hash(self) -> str:
-        """Identifies the text that it shows, however that is divided into blocks."""
+        """The hash of the text that it shows, however that is divided into blocks."""
         return spill_id("".join(self.blocks) or self.text)
 
     @property
     def original_id(self) -> str:
-        """The id of the text that it stands for: its own, unless another is archived."""
+        """The archive id of its original: `spill` if it has one, else the id of its own text."""
         return self.spill or spill_id(self.text)
 
     @property
@@ -168,7 +175,7 @@ class Tool:
 
 
 class SummaryRequest(list[Any]):
-    """The messages of a summary request, with the route and the limit that the settings ask for."""
+    """The messages of a summary request, with the provider, model and token limit to use."""
 
     def __init__(
         self, messages: Iterable[Any], provider: str | None, model: str | None, max_tokens: int
@@ -187,4 +194,4 @@ class Summary:
     cut_off: bool = False
     """The reply stopped at its token limit."""
     committed: bool = False
-    """The host has already put it in place of the range, so it cannot be turned down."""
+    """Whether the host has already put it in place of the messages, so it cannot be rejected."""

@@ -1,4 +1,7 @@
-"""The moment before a request, and the plans that plugins make for it."""
+"""`Step`, which a plugin is shown before a request, and the `Plan` of edits that it returns.
+
+Once a plan has been checked and stored, it is called a *cut*.
+"""
 
 from __future__ import annotations
 
@@ -41,9 +44,9 @@ class Plan:
     details: Mapping[str, Any] = field(default_factory=dict)
     """Figures to store with the cut. No content."""
     closing: SummaryEnd | None = None
-    """The end of the summary's bracket, to store right after the cut."""
+    """The `compaction/end` event to store right after the cut, if the plan applies a summary."""
     reasoning_through: str | None = None
-    """The key of a result. Signed reasoning goes too, from the first edit up to there."""
+    """The key of a result. Signed reasoning from the first edit up to it is removed too."""
     next_cut: str | None = None
     """The key of the node at which the next cut is likely to start, if before this one's end."""
 
@@ -86,9 +89,12 @@ class Step:
     cached: int = 0
     """How many leading nodes the provider should still have cached."""
     breakpoints: tuple[int, ...] | None = None
-    """The positions up to which it can read the cache after a later edit. None for any."""
+    """The positions up to which the cache can still be read after an edit further on.
+
+    None if the provider can read any prefix.
+    """
     bills: tuple[float, float] | None = None
-    """What the session has cost, and would have without us. None before its first request."""
+    """The session's cost so far, and its cost with no optimizer. None before its first request."""
     prompt: Prompt = field(default_factory=lambda: Prompt(()))
     replies_are_fixed: bool = False
     """The host can remove a reply, but cannot change one."""
@@ -123,12 +129,19 @@ class Step:
 
     @property
     def at_user_turn(self) -> bool:
-        """A host may add words of its own to a result; the user's turn follows a finished reply."""
+        """Whether the user has just written, after a finished reply.
+
+        User text that comes with tool results does not count, since a host may have added it.
+        """
         new = [node for node in self.surface[self.surface.seen :] if node.role != "system"]
         return bool(new) and new[-1].role == "user" and not any(n.role == "tool" for n in new)
 
     @property
     def must_wait_for_user(self) -> bool:
-        """An edit costs a model its bound reasoning, so waits for a user turn or the threshold."""
+        """Whether edits must wait for the user's next turn, or for the compaction threshold.
+
+        They must if the model's signed reasoning is bound to the text before it: an edit discards
+        it.
+        """
         is_bound = self.agent.traits.reasoning == "bound" and self.surface.has_signatures
         return is_bound and not (self.at_threshold or self.at_user_turn)

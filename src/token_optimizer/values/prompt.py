@@ -18,18 +18,18 @@ class Prompt:
     model: str | None = None
     max_output_tokens: int | None = None
     is_whole: bool = False
-    """It was read from a request body. Otherwise its breakpoints are not ours to know or set."""
+    """Whether it was read from a whole request body. If not, we set no cache breakpoints."""
     head_breakpoints: tuple[int, ...] = ()
     """The lifetime, in seconds, of each cache breakpoint in the system prompt and the tools."""
     closing_breakpoint: int | None = None
-    """The lifetime of the one that the provider is asked to put at the end of the prompt."""
+    """The lifetime of the breakpoint that the provider is asked to put at the prompt's end."""
     cache_seconds: int | None = None
-    """The lifetime that it asks of a cache with no breakpoints."""
+    """The cache lifetime that the request asks for, where the cache has no breakpoints."""
     starts_turn_thinking: bool = False
-    """Each turn must open with reasoning, so no message of ours may start a turn within one."""
+    """Whether each turn must open with reasoning, so that we may add no user message mid-turn."""
     is_side: bool = False
-    """It is no step of the conversation, but asks for a title, an aside or a summary."""
+    """Whether it is a side request: one for a title, an aside or a summary, and not a step."""
     went_direct: bool = False
-    """Results that we have not met, and that the model has answered, reached it as they are."""
+    """Whether results that are new to us, but already answered, reached the model unchanged."""
     is_partial: bool = False
     """The provider holds the history, and `messages` are only what is new."""

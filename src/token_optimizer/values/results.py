@@ -33,9 +33,9 @@ class ToolResult:
     blocks: tuple[str, ...] = ()
     """Its text blocks, if it has several."""
     nested: bool = False
-    """Another tool made the call, so a program reads the result and not the model."""
+    """Whether another tool made the call, so that a program reads the result and not the model."""
     host_limit: int | None = None
-    """The most characters of it that the host would show by itself. No more count as saved."""
+    """The most characters that the host would show without us. Savings are counted from that."""
     replaced: bool = False
     """One of the host's own plugins has already put this text in place of the tool's."""
 
@@ -82,7 +82,7 @@ class Shortened:
     reducer: str
     needs: tuple[str, ...] = ()
     complete: bool = False
-    """It restates the result, and leaves nothing out."""
+    """Whether `text` restates the result and leaves nothing out."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Kept:
 
     reason: str
     final: bool = False
-    """Not even a pointer to an earlier copy may shorten it."""
+    """Whether it must not even be replaced by a pointer to an earlier copy."""
 
 
 @dataclass(frozen=True)

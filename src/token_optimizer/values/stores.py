@@ -1,4 +1,7 @@
-"""What a session log and an archive must do. A plugin offers its own as its attribute `store`."""
+"""The protocols of a session log and an archive.
+
+A plugin supplies its own implementation as its attribute `store`.
+"""
 
 from __future__ import annotations
 
@@ -31,29 +34,41 @@ class Record:
 
     @property
     def version(self) -> tuple[int, float]:
-        """The time tells a session apart from one that was purged and has grown as long again."""
+        """The last event's number and time.
+
+        The time tells a session apart from one that was purged and has grown as long again.
+        """
         return self.seq, self.updated
 
 
 News = tuple[Record | None, list[Event[Any]]]
-"""A session now, and its events from the reader's last one on. None of them if it is unchanged."""
+"""A session's current record, and its events from the last one that the reader knows.
+
+The list is empty if the session is unchanged.
+"""
 
 
 @runtime_checkable
 class Log(Protocol):
-    """Every method raises only `LogError`, and may be called from any thread."""
+    """Stores every session's events.
+
+    Every method raises only `LogError`, and may be called from any thread.
+    """
 
     def read(self, session: str, known: Record | None = None) -> News: ...
 
     def append(
         self, known: Record | None, record: Record, events: Sequence[Event[Any]]
     ) -> News | None:
-        """Store both, if the session is still of `known`'s version. Else return the news."""
+        """Store `record` and `events` and return None, if the session is at `known`'s version.
+
+        Otherwise store nothing, and return what has changed.
+        """
 
     def record(self, session: str) -> Record | None: ...
 
     def records(self, prefix: str = "") -> list[Record]:
-        """The sessions whose id starts so, the most recently used first."""
+        """The sessions whose id starts with `prefix`, the most recently used first."""
 
     def events(self, session: str, after: int = 0, kind: str | None = None) -> list[Event[Any]]: ...
 
@@ -61,7 +76,7 @@ class Log(Protocol):
         """The session that last stored a `reply` event with this id."""
 
     def delete(self, records: Sequence[Record]) -> None:
-        """A session that was `created` anew meanwhile stays."""
+        """Delete these sessions, except any that was created anew since its record was read."""
 
     def space(self) -> dict[str, int]:
         """The bytes used, by place."""
@@ -80,7 +95,7 @@ class Holding:
     parent: str | None
     """The key of the holding that this session may read too."""
     is_spared: bool
-    """Its session was purged, and it stays only for a descendant."""
+    """Whether its session was purged, so that it is kept only for a descendant to read."""
     written: Callable[[], float]
     texts: Callable[[], Mapping[str, int]]
     """The stored bytes of each text, by its id."""
@@ -89,25 +104,31 @@ class Holding:
 
 @runtime_checkable
 class Archive(Protocol):
-    """A session's *lineage* is itself and its ancestors. It reads the texts of all of them."""
+    """Stores the original texts that were removed from requests.
+
+    A session's *lineage* is itself and its ancestors. It may read the texts of all of them.
+    """
 
     def start(self, agent: Agent) -> None:
         """Note the session's parent."""
 
     def save(self, agent: Agent, texts: Sequence[str]) -> list[str]:
-        """Store them durably and return their ids, or raise."""
+        """Store the texts durably and return their ids, or raise."""
 
     def load(self, agent: Agent, spill_id: str) -> Artifact:
         """The lineage's text with this id or id prefix. Raises `Unavailable` if it has none."""
 
     def ids(self, agent: Agent) -> Collection[str]:
-        """Those of all the lineage's texts."""
+        """The ids of all texts in the session's lineage."""
 
     def version(self, agent: Agent) -> Hashable:
-        """It changes when the lineage may have lost a text. It is asked for at every request."""
+        """A value that changes when the lineage may have lost a text. Called at every request."""
 
     def holdings(self, known: Sequence[Agent]) -> list[Holding]:
-        """All of them. `known` are sessions that the caller knows of, with their settings."""
+        """List every session's holding.
+
+        `known` are the sessions that the caller knows of, with their settings.
+        """
 
     def delete(self, going: Sequence[Holding], spared: Sequence[Holding]) -> None: ...
 

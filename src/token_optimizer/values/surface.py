@@ -14,7 +14,8 @@ from token_optimizer.values.messages import Node
 class View(Protocol):
     """Something worked out from the surface, one node at a time.
 
-    With a method `rewind(position)`, which forgets the nodes from there on, it outlives a cut.
+    If it has a method `rewind(position)`, which forgets the nodes from there on, it is kept after a
+    cut. Otherwise it is rebuilt.
     """
 
     def add(self, position: int, node: Node) -> None: ...
@@ -24,7 +25,7 @@ V = TypeVar("V", bound=View)
 
 
 class Surface(Sequence[Node]):
-    """Plugins read it. Only the owner of the conversation changes it."""
+    """The history with our edits applied. Plugins read it; only the session changes it."""
 
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self._nodes: list[Node] = []
@@ -33,7 +34,7 @@ class Surface(Sequence[Node]):
         self._tokens, self._baseline, self._digests, self._signed = [0], [0], [0], [0]
         self._callers: dict[str, int] = {}
         self._spans: list[tuple[int, int]] = []
-        """Each result that another message parts from its call, as the positions of the two."""
+        """The positions of each call and result that have another message between them."""
         self._last_border = 0
         self._compactions: list[int] = []
         self._running: dict[str, int] = {}
@@ -60,7 +61,7 @@ class Surface(Sequence[Node]):
         if node.media and any(media.kind == "compaction" for media in node.media):
             self._compactions.append(position)
         self._signed.append(self._signed[-1] + node.signed)
-        # A reply changes only after an edit of something else, whose version tells.
+        # A reply changes only when another node is edited, and that node's version shows it.
         name = node.key if node.role == "assistant" else f"{node.key} {node.version}"
         self._digests.append(zlib.crc32(name.encode(), self._digests[-1]))
 
@@ -87,8 +88,8 @@ class Surface(Sequence[Node]):
     def view(self, kind: Callable[[], V]) -> V:
         """The view of this kind, brought up to date.
 
-        A view is fed each node once and starts anew at most after a cut, which is how the work of
-        a step follows what is new and not the length of the history.
+        A view is fed each node once, and is rebuilt only after a cut. The work of a step therefore
+        grows with what is new, and not with the length of the history.
         """
         view, fed = self._views.pop(kind) if kind in self._views else (kind(), 0)
         for position in range(fed, len(self._nodes)):
@@ -108,7 +109,7 @@ class Surface(Sequence[Node]):
         return self._baseline[len(self) if end is None else end]
 
     def digest(self, end: int) -> int:
-        """Tells whether the nodes up to `end` are as they were in an earlier request."""
+        """A checksum of the nodes up to `end`, for comparing them with an earlier request's."""
         return self._digests[end]
 
     @property
