@@ -18,7 +18,7 @@ _USUAL_WINDOW = 200_000
 def request(
     step: Step, head: Head, outlook: Outlook, cache: events.Cache, marks_end: bool
 ) -> events.Request:
-    """A request beside the one that would have gone out with no optimizer."""
+    """Build a request's event: its forecast cost, and its cost with no optimizer (the baseline)."""
     agent, surface, limits = step.agent, step.surface, step.limits
     tokens, their_head = step.pressure, step.overhead - head.own_tokens
     history = their_head + surface.baseline()
@@ -67,13 +67,16 @@ def request(
 
 
 def refusal(agent: Agent) -> Money:
-    """The provider bills nothing for a request that it refuses."""
+    """Take back the last request's forecast cost, as a refused request is not billed."""
     last = _unbilled_request(agent)
     return _adding(agent, *(-last.data["cost"], -last.data["baselineCost"]) if last else (0, 0))
 
 
 def usage(agent: Agent, billed: Usage) -> events.Billed | None:
-    """The usage of the last request, in place of its forecast. None if it is a side request's."""
+    """Build the event that replaces the last request's forecast with its billed usage.
+
+    Returns None if the usage belongs to a side request.
+    """
     last, side = _unbilled_request(agent), agent.log.last(SIDE_REQUEST)
     tokens = billed.context or billed.prompt
     if side and side.data["tokens"] >= 0 and _is_nearer(side.data["tokens"], last, tokens):
@@ -127,7 +130,10 @@ def _unbilled_request(agent: Agent) -> Event[events.Request] | None:
 
 
 def _is_nearer(side_tokens: int, request: Event[events.Request] | None, billed: int) -> bool:
-    """A title may be asked for while a step is under way, and their replies come in any order."""
+    """Whether the billed tokens are nearer to the side request's size than to the step's.
+
+    A title may be asked for while a step is under way, and their replies come in any order.
+    """
     if request is None:
         return True
     return abs(billed - side_tokens) < abs(billed - int(request.data["forecast"]["tokens"]))

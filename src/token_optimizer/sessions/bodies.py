@@ -1,4 +1,8 @@
-"""Request bodies: telling a side request from a step, and writing the body to send."""
+"""Request bodies: recognising side requests, and writing the body to send.
+
+A *step* is a request that carries the conversation on. A *side request* asks for something else,
+such as a title or a summary.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,7 @@ def read(format: Format, body: Mapping[str, Any]) -> Prompt:
 
 
 def is_unrelated(format: Format, agent: Agent, prompt: Prompt) -> bool:
-    """Whether this is a request such as one for a title: it has none of the session's steps."""
+    """Whether this is a side request with none of the session's steps, as for a title."""
     last = agent.log.last(events.REQUEST)
     if last is None or len(prompt.messages) > _OPENING_ITEMS:
         return False
@@ -49,7 +53,7 @@ def is_unrelated(format: Format, agent: Agent, prompt: Prompt) -> bool:
 def is_aside(agent: Agent, prompt: Prompt) -> bool:
     """Whether this request follows the history with something that the client will not keep.
 
-    It then lacks the tools, or leaves its last message out of the cache, as the steps do not.
+    Unlike a step, such a request lacks the tools, or leaves its last message out of the cache.
     """
     last = agent.log.last(events.REQUEST)
     if last is None:

@@ -47,7 +47,10 @@ class Caching:
         )
 
     def to_hold(self) -> list[int]:
-        """Where our own breakpoints go: at the prefix that a cut reads, and before the next cut."""
+        """Choose our own cache breakpoints, as prefix lengths in nodes.
+
+        One goes at the prefix that a new cut leaves cached, and one before the next likely cut.
+        """
         last, surface = self.agent.log.last(REQUEST), self.surface
         if not self._free_breakpoints():
             return []
@@ -64,13 +67,16 @@ class Caching:
         return list(useful)[: self._free_breakpoints()]
 
     def marker_at(self, length: int) -> dict[str, Any]:
-        """It has the lifetime of the next one, as a provider refuses a longer after a shorter."""
+        """The cache marker for a breakpoint after `length` nodes.
+
+        It takes the next breakpoint's lifetime: a provider refuses a longer one after a shorter.
+        """
         later = (self.marked[n][0] for n in sorted(self.marked) if n > length)
         return breakpoints.marker(self.agent.traits, next(later, None) or self.seconds or 0)
 
     @property
     def needs_closing_breakpoint(self) -> bool:
-        """Claude caches nothing unless it is asked to."""
+        """Whether we must add a breakpoint at the end, as Claude caches nothing unless asked."""
         if not self.prompt.is_whole or self.agent.traits.cache != "anthropic":
             return False
         return self._closing_seconds() is None and self._used() < breakpoints.MOST
@@ -141,7 +147,7 @@ class Caching:
         return cut if is_new else None
 
     def _before_next_cut(self) -> int:
-        """Where the last cut said, or else before the first reply."""
+        """Where the next cut is likely to start: as the last cut said, or at the first reply."""
         cut, surface = self.agent.log.last(CUT), self.surface
         position = surface.position(cut.data["nextCut"] or "") if cut else None
         if position is None:
@@ -152,7 +158,10 @@ class Caching:
         return position
 
     def _closing_seconds(self) -> int | None:
-        """A client marks its last message or, for an aside, the last that the model has seen."""
+        """The lifetime of the caller's closing breakpoint, if it has one.
+
+        A client marks its last message or, for an aside, the last that the model has seen.
+        """
         newest = max(self.marked, default=-1)
         is_closing = newest >= self.surface.seen
         return self.prompt.closing_breakpoint or (self.marked[newest][-1] if is_closing else None)

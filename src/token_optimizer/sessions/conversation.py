@@ -1,4 +1,4 @@
-"""What a host keeps of a live session, and the one way in which its decisions become durable."""
+"""A live session's state in memory, and the one path by which its decisions are stored."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from token_optimizer.values import Agent, Event, Node, Prompt, Surface, ToolResu
 
 T = TypeVar("T")
 _MAX_PURGES = 3
-"""Within one request. After each, all of its results are reduced again."""
+"""The limit of purges within one request. After each, all results are reduced again."""
 
 
 class _Overtaken(BaseException):
@@ -38,9 +38,9 @@ class Conversation:
         self.context, self.log, self.format = context, log, format
         self.turn = threading.RLock()
         self.lock = threading.RLock()
-        """It is let go while a summary is awaited, which may need the thread that wants it."""
+        """Released while a summary is awaited, as writing it may need a thread that wants it."""
         self.prompt = Prompt(())
-        """The last request's, without its messages."""
+        """The last request's prompt, without its messages."""
         self.healing = Healing(context)
         self.tokens = 0
         """The size of the history, which may be read without the lock."""
@@ -51,7 +51,7 @@ class Conversation:
     def follow(
         self, messages: Sequence[Any], agent: Agent, decide: Callable[[Node], Rewrite | None]
     ) -> None:
-        """Bring the surface up to `messages`. `decide` gives each result's first form."""
+        """Update the surface to match `messages`. `decide` says how each result is first shown."""
         if (unchanged := self.history.update(messages, agent)) < len(self._followed):
             self._rewind(unchanged)
         if self.healing.check(agent, self.log.decisions):
@@ -72,7 +72,10 @@ class Conversation:
         self.tokens = self.surface.baseline()
 
     def heal(self, agent: Agent) -> bool:
-        """Between requests, archive what is missing from the last history. Whether anything was."""
+        """Between requests, archive lost originals again from the last history.
+
+        Returns whether any was found.
+        """
         self.healing.doubt()
         if not (self._followed and self.healing.check(agent, self.log.decisions)):
             return False
@@ -95,7 +98,7 @@ class Conversation:
     def anchor(self, edited: Sequence[Node]) -> Node:
         """The node that a cut made now belongs after.
 
-        The user's closing messages are passed over, as callers rewrite those or never keep them.
+        Trailing user messages are skipped, as callers rewrite those or never keep them.
         """
         nodes = self.history.nodes
         newest = next((node.index for node in reversed(nodes) if node.role != "user"), 0)
@@ -109,14 +112,17 @@ class Conversation:
         )
 
     def head(self, agent: Agent, prompt: Prompt) -> Head:
-        """It is counted again only when it has changed."""
+        """The prompt's system prompt and tools, counted again only when they have changed."""
         basis = [agent.counter.count, agent.model, agent.scale, prompt.system, prompt.tools]
         if self._head is None or self._head[0] != basis:
             self._head = copied(basis), Head.of(agent, prompt, self.log.header["tools"])
         return self._head[1]
 
     def durably(self, agent: Agent, work: Callable[[], T], otherwise: Callable[[], T]) -> T:
-        """Do `work` on the newest decisions and store what it adds, or fall back on `otherwise`."""
+        """Run `work` on the newest decisions, and store the events that it records.
+
+        It is run again if another process got there first. If the log fails, run `otherwise`.
+        """
         try:
             with self.log.together(agent):
                 lives: set[Decisions] = set()
@@ -143,7 +149,10 @@ class Conversation:
             return outcome
 
     def count_as(self, agent: Agent) -> None:
-        """A new tokenizer, model or scale, or a purge, makes the history be read again."""
+        """Count tokens as `agent` does from now on.
+
+        After a change of tokenizer, model or scale, or a purge, the history is read again.
+        """
         if (
             basis := (agent.counter.count, agent.model, agent.scale, self.log.decisions)
         ) != self._basis:
@@ -159,7 +168,10 @@ class Conversation:
             raise _Overtaken
 
     def note(self, agent: Agent, work: Callable[[], object] | None = None) -> None:
-        """Store events that decide nothing, if the log allows. `work` records from the newest."""
+        """Store waiting events that hold no decision. A failure of the log is only reported.
+
+        `work` records further events, and is run again if the log had changed meanwhile.
+        """
         try:
             for _ in range(MAX_TRIES):
                 if work:
@@ -202,7 +214,10 @@ class Conversation:
         self._last_anchor = 0
 
     def _rewind(self, unchanged: int) -> None:
-        """A closing reminder that the caller does not keep, as is common, costs no replay."""
+        """Drop from the surface all that follows the first `unchanged` nodes of the history.
+
+        Callers often drop a trailing reminder, so that case avoids replaying every decision.
+        """
         gone = len(self._followed) - unchanged
         closing = self.surface[-gone:]
         only_words = all(node.role in ("user", "system") and not node.edited for node in closing)

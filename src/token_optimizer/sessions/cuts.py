@@ -13,7 +13,7 @@ from token_optimizer.values.messages import ALONE, FRESH, WORDS
 
 
 def fault(step: Step, edit: Edit, first: int) -> str | None:
-    """Why the request would not stay valid after `edit`, which may start at `first`."""
+    """Why `edit` would make the request invalid, or None. No node before `first` may be edited."""
     surface = step.surface
     found = [surface.position(key) for key in edit.keys]
     positions = [position for position in found if position is not None and position >= first]
@@ -60,7 +60,7 @@ def stored(
 def apply(
     surface: Surface, cut: events.Cut, agent: Agent, original: Callable[[Node], str | None]
 ) -> None:
-    """Carry out the edits of a cut whose nodes are still here, and have not had them."""
+    """Apply a cut's edits, skipping those whose nodes are gone or already have the edit."""
     changed: dict[int, Node | None] = {}
     for rewrite in (Rewrite(**edit) for edit in cut["edits"]):
         found = [surface.position(key) for key in rewrite.keys]
@@ -98,7 +98,7 @@ def apply(
 
 
 def _needs_reasoning(surface: Surface, start: int) -> bool:
-    """Whether the rest of this reply does, or the result that ends it."""
+    """Whether the rest of this reply, or the result that ends it, needs its reasoning kept."""
     while start < len(surface) - 1 and surface[start].role == "assistant":
         if surface[start := start + 1].needs_reasoning:
             return True
@@ -106,7 +106,7 @@ def _needs_reasoning(surface: Surface, start: int) -> bool:
 
 
 def _replacement(rewrite: Rewrite, nodes: list[Node], text: str, agent: Agent) -> list[Node | None]:
-    """What stands in each node's place. A note follows the words that it leaves."""
+    """What replaces each of `nodes`, or None. A note comes after any reply text that it keeps."""
     if not rewrite.note:
         return [rewritten(nodes[0], rewrite, text, agent)]
     baseline = sum(node.baseline for node in nodes)

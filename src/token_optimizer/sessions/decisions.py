@@ -14,7 +14,7 @@ from token_optimizer.values.messages import spill_id
 
 @dataclass(frozen=True)
 class Rewrite:
-    """An edit as it is stored: with enough about its source to know the output when it returns."""
+    """An edit as it is stored, with enough detail to recognise its text if a caller sends it."""
 
     keys: Sequence[str]
     text: str | None
@@ -56,7 +56,10 @@ class Rewrite:
 
 
 def subject(event: Event[Any]) -> str | None:
-    """What an event decides. Of two processes that decide one subject, the first to store wins."""
+    """What an event decides, if anything.
+
+    Of two processes that decide the same subject, the first to store its event wins.
+    """
     if event.kind == RESULT:
         return str(event.data["key"])
     return event.kind if event.kind in (CUT, events.REQUEST) else None
@@ -65,9 +68,9 @@ def subject(event: Event[Any]) -> str | None:
 class Decisions:
     def __init__(self) -> None:
         self.results: dict[str, Rewrite | None] = {}
-        """By node: its first form, or None where it was left whole."""
+        """By node key: how the result was rewritten when new, or None if it was left whole."""
         self.cuts: defaultdict[str, list[events.Cut]] = defaultdict(list)
-        """By the node after which they were made, so that a rewind past it undoes them."""
+        """By anchor, the node after which a cut applies. A history without that node is not cut."""
         self._forms: dict[tuple[str, str], Rewrite] = {}
         self._notes_by_hash: defaultdict[str, list[Rewrite]] = defaultdict(list)
         self._notes_by_key: dict[str, Rewrite] = {}

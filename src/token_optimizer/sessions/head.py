@@ -16,11 +16,11 @@ from token_optimizer.values.results import is_retrieval
 class Head:
     tokens: int
     own_tokens: int
-    """Those of our own tools, which a request without us would not have."""
+    """The tokens of our own tools, which a request with no optimizer would not have."""
     has_tools: bool
     """Whether the caller offers tools of its own."""
     digest: str
-    """It changes with the model, and with anything here that the provider's cache depends on."""
+    """A hash of the model, the system prompt and the caller's tools, which the cache depends on."""
 
     @classmethod
     def of(cls, agent: Agent, prompt: Prompt, own: Sequence[Mapping[str, Any]]) -> Head:

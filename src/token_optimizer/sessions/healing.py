@@ -1,4 +1,7 @@
-"""Archiving anew, from the caller's history, the originals that the archive has lost."""
+"""Healing: archiving again, from the caller's history, originals that the archive has lost.
+
+An id is *published* once a text that we sent to the model names it.
+"""
 
 from __future__ import annotations
 
@@ -22,13 +25,16 @@ def _short(spill: str) -> str:
 
 
 class Healing:
-    """A text is archived only under an id that was published, so nothing redacted comes back."""
+    """Finds the published ids that the archive lacks, and stores their texts again.
+
+    Only a text that matches a published id is stored, so nothing redacted comes back.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._archive = next(iter(archives_of(context).values()), None)
         self.missing: set[str] = set()
-        """How each published id starts that the archive lacks."""
+        """The first 12 hex digits of each published id that the archive lacks."""
         self._found: list[str] = []
         self._version: Hashable = _UNKNOWN
 
@@ -37,7 +43,10 @@ class Healing:
         self._version = _UNKNOWN
 
     def check(self, agent: Agent, decisions: Decisions) -> bool:
-        """Whether ids have been found missing, so that the history has to be gone through again."""
+        """Look for lost ids if the archive may have changed, and return whether any are lost.
+
+        If so, the history has to be gone through again to find their texts.
+        """
         try:
             version = self._archive.version(agent) if self._archive else None
             if version == self._version:
@@ -50,13 +59,13 @@ class Healing:
         return bool(self.missing)
 
     def result(self, node: Node, spill: str, decide_again: Callable[[], object]) -> None:
-        """A result whose first form names `spill`."""
+        """Recover the original of a result that was archived as `spill` when new, if it is lost."""
         if _short(spill) in self.missing and not self._offer(node.text):
             self.missing.remove(_short(spill))
             decide_again()  # Another plugin changed it first, and will do so again.
 
     def cut(self, agent: Agent, cut: events.Cut, surface: Surface) -> None:
-        """A cut that is about to be carried out."""
+        """Recover the lost originals of a cut. Call it just before the cut is applied."""
         for edit in cut["edits"]:
             positions = (surface.position(key) for key in edit["keys"])
             nodes = [surface[position] for position in positions if position is not None]

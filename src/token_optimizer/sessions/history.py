@@ -1,4 +1,4 @@
-"""The caller's history, read once into nodes that keep their names however they are rewritten."""
+"""The caller's history, read once into nodes whose keys stay the same after any edit."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ class Growing(list[Any]):
 
 
 class History:
-    """A node's key is a digest of what it first said, and how often that was said before.
+    """The caller's messages as nodes.
+
+    A node's key is a digest of its original content, and a count of how often the same content came
+    before.
 
     A caller may keep either its own messages or the prepared ones. Text that we wrote is traced
     back to what it replaced, so both give the same keys.
@@ -36,18 +39,18 @@ class History:
         """The caller's cache markers as they are now, by the key of their node."""
         self._indexes: dict[str, int] = {}
         self._keys_reasoning = log_format > 1
-        """Format 1 gave all items of reasoning one digest, and its sessions keep their keys."""
+        """Whether encrypted reasoning is part of a key. Sessions of log format 1 omit it."""
         self._format, self._decisions = format, decisions
         self._copies: list[Any] = []
         self._holds_objects = False
         self._names: list[list[str]] = []
         self._said: Counter[str] = Counter()
         self._calls: dict[str, list[Call]] = {}
-        """By id, the newest reply's calls that are unanswered. Some providers give all one id."""
+        """The newest reply's unanswered calls, by id. Some providers give all calls one id."""
         self._asked: set[str] = set()
 
     def update(self, messages: Sequence[Any], agent: Agent) -> int:
-        """Follow `messages`. Returns how many leading nodes are as they were."""
+        """Update the nodes to match `messages`. Returns how many leading nodes are unchanged."""
         same = min(len(messages), len(self._copies))
         for index in () if isinstance(messages, Growing) else self._changed(messages):
             if not self._refresh(index, messages[index], self._read(messages, index), agent):
@@ -65,7 +68,7 @@ class History:
         return self._indexes[key]
 
     def name(self, node: Node, agent: Agent) -> Node:
-        """`node` with the key, the cost and the call that it would get as the next one."""
+        """Return `node` with the key, the tokens and the call that it would get if appended now."""
         return self._name(node, *self._trace(node), agent, None)
 
     def _changed(self, messages: Sequence[Any]) -> Iterator[int]:
@@ -79,13 +82,17 @@ class History:
             return iter(range(min(len(messages), len(self._copies))))
 
     def _refresh(self, index: int, message: Any, parts: list[Node], agent: Agent) -> bool:
-        """Take in a message that changed only in form, as when a cache marker has moved."""
+        """Update a message that kept its content, as when a cache marker has moved.
+
+        Returns False if its content changed.
+        """
         traces = list(map(self._trace, parts))
         if [digest for digest, _, _ in traces] != self._names[index]:
             return False
         start = bisect_left(self.nodes, index, key=lambda node: node.at.message if node.at else 0)
         olds = self.nodes[start : start + len(parts)]
-        # Signed reasoning is ours to remove. Any other that comes or goes changes the count.
+        # We may have removed signed reasoning ourselves. A change to any other alters the token
+        # count.
         if any(
             o.reasoning != n.reasoning and not (o.signed or n.signed)
             for o, n in zip(olds, parts, strict=True)
@@ -186,7 +193,7 @@ class History:
             self._asked.clear()
 
     def _recognise_words(self, end: int, note: Rewrite) -> None:
-        """The replies before a note of ours are what it left of others, and have their keys."""
+        """Give their original keys back to the replies whose text was kept before a note."""
         start = max(0, end - len(note.spoken))
         for words, key in zip(self.nodes[start:end], note.spoken, strict=False):
             if words.role == "assistant" and not words.calls:

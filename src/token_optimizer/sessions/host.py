@@ -1,4 +1,4 @@
-"""The host: a mounted composition, and the sessions that run on it."""
+"""The host: the plugins that the YAML composition loads, and the sessions that use them."""
 
 from __future__ import annotations
 
@@ -58,7 +58,10 @@ class Host:
         home: str | os.PathLike[str] | None = None,
         clock: Clock = now,
     ) -> Self:
-        """Compose and mount the plugins. Raises `ConfigError` and mounts nothing on a mistake."""
+        """Load the plugins of the default composition, with `patches` applied.
+
+        Raises `ConfigError`, and loads nothing, if the configuration has a mistake.
+        """
         folder = find_home(home)
         rows = compose(patches, folder)
         return cls(rows, mount_rows(rows, folder), clock)
@@ -118,7 +121,7 @@ class Host:
         older_than: float | timedelta | None = None,
         dry_run: bool = False,
     ) -> Purged:
-        """Delete the sessions that meet all that is given. `older_than` is days of idleness."""
+        """Delete the sessions that match every filter given. `older_than` is days unused."""
         if ids is None and prefix is None and older_than is None:
             raise ValueError("give `ids`, `prefix` or `older_than`")
         if isinstance(ids, str) or prefix == "":
@@ -169,14 +172,15 @@ class Host:
         return conversation
 
     def _header(self, agent: Agent, fork: bool, labels: Mapping[str, str]) -> dict[str, Any]:
-        """What the session starts with, if it is new."""
+        """Build the header that is stored with the session if it is new."""
         record = None
         with suppress(LogError):
             record = self.log.record(agent.parent) if agent.parent else None
         parent = record.header if record else {}
         frozen = self.settings.frozen()
         if parent:
-            # Lineage is followed within one archive, so a child joins its parent's.
+            # A child can read its ancestors' texts only within one archive, so it uses its
+            # parent's.
             frozen["archiveRoot"] = parent["settings"]["archiveRoot"]
         if fork and parent:
             frozen, tools = parent["settings"], parent["tools"]

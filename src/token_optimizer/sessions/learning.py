@@ -16,7 +16,7 @@ NOTHING: Learned = {
     "seconds": None,
 }
 _PRIOR_TOKENS = 3000
-"""The table's scale weighs as much as this many tokens of growth."""
+"""The model's listed token scale counts as this many tokens of evidence from usage."""
 _DRIFT = 0.05
 """The history is counted again only when the scale has moved by more than this."""
 _LEAST_RATIO, _MOST_RATIO = 0.2, 20
@@ -38,13 +38,13 @@ def loses_prefixes(agent: Agent) -> bool:
 
 
 def learn(agent: Agent, request: Event[events.Request], billed: Usage) -> Learned:
-    """What is known once `request` has been billed so."""
+    """Update what is known about the provider, given that `request` was billed as `billed`."""
     known, forecast = learned_by(agent), Forecast(**request.data["forecast"])
     tokens, predicted = billed.context or billed.prompt, request.data["counted"] / known["scale"]
     grown, scale = known["grown"], known["scale"]
     pause = request.time - known["last"][0] if known["last"] else 0
     if known["last"] and not request.data["edited"] and not agent.counter.exact:
-        # Growth tells the scale apart from a fixed part that we are not given.
+        # Compare growth, not totals: a total may include a fixed part that we are not shown.
         more, more_billed = predicted - known["last"][1], tokens - known["last"][2]
         if more > 0 and _LEAST_RATIO < more_billed / more < _MOST_RATIO:
             grown = [grown[0] + more, grown[1] + more_billed]

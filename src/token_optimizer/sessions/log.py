@@ -1,4 +1,4 @@
-"""One session's side of the log: what is stored, and what waits to be."""
+"""One session's log in this process: the events that are stored, and those waiting to be."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ CONTENDED = "other processes keep changing this session"
 
 
 class StoredLog(SessionLog):
-    """Events wait here until `commit`, and a decision counts only once it is stored.
+    """Holds new events until `commit`. A decision counts only once it is stored.
 
-    While no other process has used the session, work starts without reading the log. The append
-    then finds out whether that was right, so a step is one round trip, and else two.
+    While no other process has used the session, work starts without reading the log, and the append
+    detects whether the log had changed. A step then takes one round trip to the store. Once the
+    session is shared, it takes two.
     """
 
     def __init__(
@@ -43,18 +44,18 @@ class StoredLog(SessionLog):
         self._waiting: list[Event[Any]] = []
         self._is_shared = False
         self._is_current = False
-        """Whether a failed append has just brought the news, for the work that starts again."""
+        """Whether a rejected append has just caught us up, so the retry need not read the log."""
         self._unchecked: int | None = None
-        """Where the events begin that were recorded without a look at the log."""
+        """The index in `_waiting` of the first event recorded without reading the log first."""
         self._forget()
 
     def _forget(self) -> None:
         self.decisions = Decisions()
         self.figures: Figures = {}
         self.disturbed: set[str] = set()
-        """Nodes where the decisions in force may differ from those that were followed."""
+        """The keys of nodes whose stored decisions may differ from what the surface shows."""
         self.unstored: dict[str, Rewrite | None] = {}
-        """Results that went out while the log was out of use, with other plugins' changes."""
+        """Results that were sent while the log was unavailable, with other plugins' changes."""
         self._record: Record | None = None
         self._last_time = 0.0
         self._last = {}
@@ -78,13 +79,16 @@ class StoredLog(SessionLog):
         return (event for event in (*before, *own, *self._waiting) if event.kind == kind)
 
     def together(self, agent: Agent) -> AbstractContextManager[Any]:
-        """A store that holds the archive too may then write texts with the events."""
+        """A context in which a store that is also the archive writes texts and events at once."""
         together: Callable[[Agent], AbstractContextManager[Any]]
         together = getattr(self._store, "together", nullcontext)
         return together(agent)
 
     def begin(self) -> list[Event[Any]]:
-        """Start on work whose events depend on the log. Returns what `refresh` does."""
+        """Start work whose events depend on the log, reading it first if it may have changed.
+
+        Returns the events that this added, as `refresh` does.
+        """
         is_current, self._is_current = self._is_current, False
         if self._record is None or (self._is_shared and not is_current):
             return self.refresh()
@@ -106,10 +110,10 @@ class StoredLog(SessionLog):
         raise LogError(CONTENDED)
 
     def commit(self, followed: Callable[[str], bool]) -> tuple[list[Event[Any]], bool]:
-        """Store what waits. Returns the events stored, and whether the work stands.
+        """Store the waiting events. Returns those stored, and whether the work is still valid.
 
-        It does not if it began on a stale log, or if another process has meanwhile decided one of
-        the same subjects, or anything about a node that has been `followed`.
+        The work must be redone if it began on a stale log, or if another process has meanwhile
+        decided the same thing, or anything about a node for which `followed` is true.
         """
         unchecked, self._unchecked, stands = self._unchecked, None, True
         added = [] if self._record else self.refresh()
@@ -136,13 +140,16 @@ class StoredLog(SessionLog):
         raise LogError(CONTENDED)
 
     def distrust(self) -> None:
-        """An event lacked a key. Go on without the newest of each kind, which new ones replace."""
+        """Forget the newest event of each kind but cuts, after one of them turned out damaged.
+
+        New events take their place.
+        """
         self._last = {kind: event for kind, event in self._last.items() if kind == CUT}
 
     def give_up(self) -> None:
-        """The log is out of use: drop what waits, but for the results that we did not reduce.
+        """Drop the waiting events when the log is unavailable, except results that we left whole.
 
-        Those go on waiting, so that other processes show them the same way once the log is back.
+        Those keep waiting, so that other processes show them the same way once the log is back.
         """
         waiting, self._waiting, self._unchecked = self._waiting, [], None
         self.disturbed.update(each.data["anchor"] for each in waiting if each.kind == CUT)
@@ -171,7 +178,7 @@ class StoredLog(SessionLog):
         return start
 
     def _append(self, events: list[Event[Any]]) -> News | None:
-        """It numbers `events` in place."""
+        """Try to store `events`, renumbering them in place. Returns None, or what has changed."""
         known = self._record
         assert known
         if any(each.seq != seq for seq, each in enumerate(events, known.seq + 1)):

@@ -1,4 +1,4 @@
-"""Which sessions stay in memory though no caller holds them. The others reload from the log."""
+"""Which sessions stay in memory when no caller holds them. The others reload from the log."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ from collections.abc import Collection
 from token_optimizer.sessions.conversation import Conversation
 
 FIRST_BYTES = 100_000_000
-"""The allowance starts here, and grows only when sessions that were let go come back."""
+"""The first memory allowance. It grows only when sessions that were evicted are used again."""
 _BYTES_A_TOKEN, _LEAST_BYTES = 25, 50_000
 _IDLE_SECONDS = 3600
 _REMEMBERED = 100_000
 
 
 class Memory:
-    """Its owner holds a lock around each call."""
+    """A cache of conversations, limited by their estimated bytes.
+
+    It is not thread-safe: its owner holds a lock around each call.
+    """
 
     def __init__(self, limit: float) -> None:
         self._limit = limit
@@ -25,7 +28,7 @@ class Memory:
         """Each with its bytes and its last use, the longest unused first."""
         self._bytes = 0
         self._let_go: OrderedDict[int, int] = OrderedDict()
-        """By the hash of a session's id, its bytes."""
+        """The bytes of each evicted session, by the hash of its id."""
         self._newest: Conversation | None = None
 
     def __len__(self) -> int:
@@ -42,7 +45,8 @@ class Memory:
         self._allowance = min(self._limit, self._allowance + returning)
         self._weigh(conversation, now)
         self._newest = conversation
-        # With more active sessions than fit, one that returns would push out the next to return.
+        # With more active sessions than fit, keeping a reloaded one would evict the next one
+        # needed.
         self._kept.move_to_end(conversation, last=not (returning and is_full))
         while self._kept:
             oldest, (size, used) = next(iter(self._kept.items()))

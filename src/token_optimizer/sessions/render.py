@@ -16,7 +16,10 @@ def render(
     messages: Sequence[Any],
     marks: Mapping[int, Callable[[Any], Any]] | None = None,
 ) -> list[Any]:
-    """`marks` changes the message that ends each of these prefixes."""
+    """Build the messages to send.
+
+    `marks` maps a prefix's length in nodes to a function that marks its last message.
+    """
     layout = surface.view(_Layout)
     request = [messages[index] for index in layout.messages]
     for slot, parts in layout.parts.items():
@@ -31,12 +34,15 @@ def render(
 
 
 def arranged(format: Format, request: list[Any]) -> list[Any]:
-    """A request that holds a note of ours, in an order that its provider accepts."""
+    """Put the messages of a request that holds a note into an order that its provider accepts."""
     return getattr(format, "arrange", list)(request)
 
 
 class _Layout:
-    """Which message each slot of the request starts from, and the slots that may differ from it."""
+    """A view that maps the surface to *slots*, one for each message to send.
+
+    It knows which of the caller's messages each slot starts from, and which slots may differ.
+    """
 
     def __init__(self) -> None:
         self.messages: list[int] = []

@@ -31,7 +31,7 @@ from token_optimizer.values import (
 )
 
 _MAX_PLANS = 32
-"""For each hook and request, so that a plugin that never stops planning cannot hang the agent."""
+"""The limit for each hook and request, so that a plugin cannot hang the agent by planning."""
 
 
 class Request:
@@ -52,7 +52,7 @@ class Request:
         self.applied: list[Plan] = []
 
     def prepare(self) -> None:
-        """Every step of a request but the writing of its messages, which `messages` does."""
+        """Make all of the request's decisions. `messages` then writes the messages to send."""
         # 1. Read what is new in the history, replay the stored decisions on it, and give each new
         #    result its form. A side request stops here.
         self.follow("held-by-provider" if self._prompt.is_partial else "")
@@ -67,7 +67,10 @@ class Request:
         self.account()
 
     def follow(self, hindrance: str = "") -> None:
-        """Given a `hindrance`, new results are not reduced."""
+        """Bring the surface up to date with the prompt, and decide on each new result.
+
+        `hindrance`, if given, is the reason why new results must not be reduced.
+        """
         conversation, agent = self._conversation, self._agent
 
         @cache
@@ -104,7 +107,7 @@ class Request:
             self._cut(step, replace(plan, edits=plan.edits + restored))
 
     def account(self) -> None:
-        """Asking twice for one request accounts for it once."""
+        """Choose our cache breakpoints and log the forecast, once even if a request is repeated."""
         caching, log = self.caching, self._agent.log
         self._held, outlook = caching.to_hold(), self._now()[1]
         stored, last = caching.after(self._held), log.last(events.REQUEST)
@@ -133,7 +136,7 @@ class Request:
         return self._now()[0]
 
     def _now(self) -> tuple[Step, Outlook]:
-        """It holds until the surface changes."""
+        """The current step and cache outlook, reused until the surface changes."""
         if self._known:
             return self._known
         agent, surface, outlook = self._agent, self._conversation.surface, self.caching.outlook()
@@ -161,7 +164,11 @@ class Request:
         return self._known
 
     def _cut(self, step: Step, plan: Plan) -> None:
-        """A summary has been paid for, so it is stored at once. Other cuts go with the request."""
+        """Record a plan as a cut, and apply it.
+
+        A summary has been paid for, so it is stored at once. Other cuts are stored with the
+        request.
+        """
         conversation, agent = self._conversation, self._agent
         cut = cuts.stored(step, plan, self._now()[1], conversation.anchor)
         agent.log.record(events.CUT, cut)
@@ -175,7 +182,7 @@ class Request:
     def _summary(self, order: SummaryOrder) -> Summary:
         assert self._summarize
         conversation, format = self._conversation, self._conversation.format
-        conversation.commit(self._agent)  # The bracket's start is stored before the model is asked.
+        conversation.commit(self._agent)  # Store `compaction/start` before the model is asked.
         messages = render(format, Surface(conversation.surface[: order.end]), self._prompt.messages)
         messages = arranged(format, [*messages, format.note(order.instruction)])
         reply = self._summarize(

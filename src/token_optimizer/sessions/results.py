@@ -1,4 +1,7 @@
-"""The first form of each new result, and the results that get back the text they pointed to."""
+"""Deciding how each new result is first shown, and restoring pointers that lose their target.
+
+A *pointer* is a result whose text refers to an earlier copy in the prompt instead of repeating it.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,8 @@ def first_form(
 ) -> Rewrite | None:
     """What was decided about a result or, if it is new, what `tools/post-execute` decides.
 
-    Given a `hindrance`, our own policy stands aside. Other plugins are still asked, since they may
-    be hiding a secret.
+    `hindrance`, if given, is the reason why our own policy must not run. Other plugins are still
+    asked, since they may be hiding a secret.
     """
     log, surface = conversation.log, conversation.surface
     for known in (log.decisions.results, log.unstored):
@@ -61,9 +64,9 @@ def first_form(
 def restorations(
     conversation: Conversation, agent: Agent, edits: Sequence[Edit] = ()
 ) -> tuple[Edit, ...]:
-    """For each pointer that dangles, or would after `edits`, its form among what stays.
+    """Edits that give the text back to each pointer whose target is gone, or goes with `edits`.
 
-    One dangles with no edit of ours when the caller removes its copy.
+    A target can go with no edit of ours, when the caller removes it from the history.
     """
     surface, edited = conversation.surface, {key for edit in edits for key in edit.keys}
     pointers = surface.view(_Pointers)

@@ -45,9 +45,9 @@ _summarising: ContextVar[Conversation | None] = ContextVar("summarising", defaul
 
 
 class Session:
-    """Made by `Host.session`. Safe to share between threads; cheap to ask for again.
+    """One conversation, from `Host.session`. Safe to share between threads; cheap to get again.
 
-    Each method that starts with `a` is the one without it, run off the event loop.
+    The async methods, such as `aprepare`, run the method of the same name on a worker thread.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Session:
 
     @property
     def labels(self) -> Mapping[str, str]:
-        """Those that the session started with."""
+        """The labels that the session started with."""
         return dict(self._conversation.log.header.get("labels", {}))
 
     @property
@@ -84,11 +84,11 @@ class Session:
 
     @property
     def surface(self) -> Surface:
-        """The nodes of the last request, for a host that makes the edits itself. Read only."""
+        """The last request's nodes, for a host that makes the edits itself. Read only."""
         return self._conversation.surface
 
     def handles(self, name: str) -> bool:
-        """Whether `name` is one of `tools`, also under a prefix, and so is for `call_tool`."""
+        """Whether `name` is one of `tools`, with or without a prefix. If so, use `call_tool`."""
         return self._own_name(name) is not None
 
     def prepare_request(
@@ -96,8 +96,9 @@ class Session:
     ) -> dict[str, Any]:
         """The body to send, given a provider's whole request body, which is never changed.
 
-        `side` says whether it is a side request, such as one for a title. None lets the body tell.
-        `went_direct` says that steps which this session has not met reached the model unchanged.
+        `side` says whether it is a side request, such as one for a title; None infers that from the
+        body. `went_direct` says that earlier steps which this session has not seen reached the
+        model unchanged.
         """
         conversation, format = self._conversation, self._conversation.format
         prompt = bodies.read(format, body)
@@ -123,13 +124,13 @@ class Session:
         return self._prepare(prompt, Request.messages)
 
     def decide(self, prompt: Prompt) -> None:
-        """Make a request's decisions and no messages, for a caller that reads `surface`."""
+        """Make a request's decisions but no messages, for a caller that reads `surface`."""
         self._prepare(prompt, lambda request: None)
 
     def recover_overflow(self, refused: Iterable[Any] | Body) -> Any:
-        """After a context-length error: smaller messages or a smaller body, whichever was given.
+        """After a context-length error, return smaller messages or a smaller body to retry with.
 
-        None if the error must stand.
+        The result is of the same kind as `refused`. None means that the error must stand.
         """
         conversation = self._conversation
         if _summarising.get() is conversation or not self.agent.settings["compaction"]:
@@ -182,7 +183,7 @@ class Session:
         return self._run(self._like_the_last(messages), work, refuse)
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
-        """Run one of `tools` for the model. Its mistakes come back as text, not as exceptions."""
+        """Run one of `tools` for the model. A bad call returns error text instead of raising."""
         if (own := self._own_name(name)) is None:
             names = ", ".join(tool["name"] for tool in self._conversation.log.header["tools"])
             return f"Error: there is no tool named {name!r}. This plugin offers: {names}."
@@ -197,7 +198,7 @@ class Session:
         return f"Error: {name} is not working now. Carry on without it." if reply is None else reply
 
     def record_usage(self, usage: Any) -> None:
-        """Note what the provider billed for the last request: its usage object, or a `Usage`."""
+        """Record the last request's billed usage: the provider's usage object, or a `Usage`."""
         if usage is not None and _summarising.get() is not self._conversation:
             billed = read_usage(usage)
 
@@ -219,12 +220,12 @@ class Session:
         self._run(self._like_the_last(messages), Request.follow, lambda request: None)
 
     def record_reply(self, id: str) -> None:
-        """Note a reply's id, by which a history that the provider holds finds this session."""
+        """Record a reply's id, so that a request which names it can be traced to this session."""
         with self.recording():
             self.agent.log.record(events.REPLY, {"id": id})
 
     def post_execute(self, result: ToolResult) -> str:
-        """The text that the model should see of one new result. `prepare` will agree with it."""
+        """Return the text to show the model for one new result. `prepare` will show the same."""
         if result.nested:
             return result.text
         conversation = self._conversation
@@ -256,7 +257,7 @@ class Session:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Hold the session while events are recorded in `agent.log`, then store them."""
+        """Lock the session while events are recorded in `agent.log`, then store them."""
         with self._conversation.lock:
             yield
             self._conversation.note(self.agent)

@@ -1,4 +1,4 @@
-"""Async callers run the same code as everyone else, on a thread, and lend it their loop."""
+"""Async support: the sync code runs on a thread, and awaits things on the caller's event loop."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def resolve(value: Any) -> Any:
 
 @cache
 def _executor() -> Executor:
-    """It has no limit: threads that wait for summaries must not starve those that write them."""
+    """The thread pool. It is unbounded, so threads that await summaries cannot starve the rest."""
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(sys.maxsize, "token-optimizer")
