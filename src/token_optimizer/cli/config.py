@@ -20,7 +20,7 @@ from token_optimizer.settings.store import VARIABLE
 @patch_option
 @json_option
 def config(patches: Sequence[Path], as_json: bool) -> None:
-    """Show the composed rows, and where each value came from."""
+    """Show the configured plugins and settings, and where each value came from."""
     with Host.load(patches=patches) as host:
         rows = [_describe(host, row) for row in host.rows]
     if as_json:

@@ -1,4 +1,4 @@
-"""`stats --explain`: what became of each result and why each stage waited, in plain words."""
+"""`stats --explain`: what became of each result, and why each stage did or did not cut."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ def _unrecorded(
 
 
 def _why_kept(settings: Mapping[str, Any], window: int | None) -> dict[str, str]:
-    """The words that are particular to a new result, with this session's numbers."""
+    """The explanations of why a new result was kept that depend on this session's settings."""
     words = {
         "profile-policy": "the profile does not reduce new results",
         "small": f"it is under smallResultChars ({settings['smallResultChars']:,} characters)",

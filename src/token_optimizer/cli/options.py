@@ -22,7 +22,7 @@ patch_option = click.option(
 
 
 def _prefix(context: click.Context, option: click.Parameter, value: str | None) -> str:
-    if value == "":  # As from a variable that is not set, which must not stand for every tenant.
+    if value == "":  # An unset shell variable must not select every session.
         raise click.BadParameter("it is empty")
     return value or ""
 
@@ -44,7 +44,7 @@ def write_exactly(text: str) -> None:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of a subcommand whose libraries are optional."""
+    """Wrap the imports of an optional extra, to say how to install it if they fail."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -53,7 +53,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def listen(port: int) -> socket.socket:
-    """On loopback only."""
+    """Open a listening socket, on loopback only."""
     try:
         return socket.create_server((LOOPBACK, port))
     except OSError as error:

@@ -37,9 +37,10 @@ def proxy(
     rewrite_subscription: bool,
     patches: Sequence[Path],
 ) -> None:
-    """Relay Messages, Responses and Chat Completions, and shorten their history on the way.
+    """Relay requests to a model's API, and shorten their history on the way.
 
-    Only a request that offers retrieve_spill is changed. `token-optimizer mcp` serves that tool.
+    It serves Anthropic's Messages API, and OpenAI's Responses and Chat Completions. Only a request
+    that offers retrieve_spill is changed. `token-optimizer mcp` serves that tool.
     """
     with options.needs_extra("proxy"):
         from token_optimizer.proxy import hosting, server

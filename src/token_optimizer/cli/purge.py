@@ -78,7 +78,7 @@ def _unknown(host: Host, sessions: Sequence[str]) -> list[str]:
 
 
 def _everything(host: Host, dry_run: bool) -> purging.Purged:
-    """Also a log that is too damaged to read."""
+    """Purge every session, and delete a SQLite log that is too damaged to read."""
     try:
         return purging.purge(host.context, host.log, purging.Choice(), dry_run)
     except CorruptLog:

@@ -122,7 +122,7 @@ def _replay_files(
     assume: Callable[[Recording], Recording],
     sandboxes: Sequence[Sandbox],
 ) -> tuple[list[run.Replayed], list[str]]:
-    """The sessions, and why each other file was skipped. Only one file is in memory at a time."""
+    """Return the replayed sessions, and why any file was skipped. Reads one file at a time."""
     sessions, skipped, seen = [], [], set[str]()
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
@@ -147,7 +147,7 @@ def _replay_files(
 
 @contextmanager
 def _each_warning_once() -> Iterator[None]:
-    """Every profile has a host of its own, and each would repeat the same warning."""
+    """Drop repeated warnings. Every profile has its own host, and each would warn again."""
     told: Counter[str] = Counter()
 
     def is_new(record: logging.LogRecord) -> bool:
@@ -162,7 +162,7 @@ def _each_warning_once() -> Iterator[None]:
 
 
 def _assuming(model: str | None, window: int | None, recording: Recording) -> Recording:
-    """The logged provider and window belong to the logged model."""
+    """Apply --model and --context-window. Another model drops the logged provider and window."""
     if model and model != recording.model:
         recording = replace(
             recording,

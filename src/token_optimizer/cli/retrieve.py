@@ -56,7 +56,7 @@ def _as_session(host: Host, session: str, spill_id: str) -> Artifact:
 
 
 def _anywhere(host: Host, spill_id: str) -> Artifact:
-    """The owner of the files may read any session's."""
+    """Look in every session's archive, which the owner of the files may read."""
     agents = []
     try:
         agents = list(map(host.agent_of, host.log.records()))

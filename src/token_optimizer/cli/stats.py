@@ -191,5 +191,8 @@ def _context(used: int | None, window: int | None) -> str:
 
 
 def _printable(line: str) -> str:
-    """A model names its tools, so a name may hold escape sequences or half a surrogate pair."""
+    """Escape what a terminal should not be sent.
+
+    A model names its tools, so a name may hold escape sequences or half a surrogate pair.
+    """
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
