@@ -11,7 +11,7 @@ from token_optimizer.values import Agent, Artifact
 
 
 class Archive:
-    """A subclass may set `store` to any `values.Archive`."""
+    """Implements the archive hooks. A subclass may set `store` to any `values.Archive`."""
 
     provides = "archive"
 

@@ -177,7 +177,7 @@ def _skip(agent: Agent, event: Event[Any]) -> Iterator[Record]:
 
 
 def _failure(agent: Agent, event: Event[Any]) -> Iterator[Record]:
-    """The event's message is our own wording; of a foreign exception it gives only the type."""
+    """The record of a failure. Its message is our own, or only a foreign exception's type."""
     step = event.data["operation"]
     yield {
         "kind": "failure",

@@ -25,7 +25,7 @@ from token_optimizer.values.results import Kept, Shortened, ToolResult
 from token_optimizer.values.surface import Surface
 
 CEILING = 25_000
-"""The tokens that any result is cut to."""
+"""The tokens that an oversized result is cut down to."""
 _LET_THROUGH = CEILING * 11 // 10
 _SAMPLE, _SAMPLED_ABOVE = 8_000, 4 * CEILING
 """Data this large has to be searched whatever is shown of it, so a sample is enough."""
@@ -64,7 +64,7 @@ class Lean:
         reducers: Sequence[Reducer] = BUILT_IN
         if surface.view(_Repeats).asks_again(result):
             kept, reducers = Kept("repeated-call", final=True), _EXACT
-        elif result.has_media and result.blocks:  # One text in their place would part the captions.
+        elif result.has_media and result.blocks:  # Joining would part captions from images.
             kept = Kept("not-text", final=True)
         elif output.asked is Asked.FILE:
             kept = Kept("read")
@@ -91,7 +91,10 @@ def _unescaped(result: ToolResult, body: str) -> Reduction | None:
 
 
 def _pays(agent: Agent, surface: Surface, reduction: Reduction, saving: int, tokens: int) -> bool:
-    """A retrieval reads the whole history once more, so a longer history needs a larger saving."""
+    """Whether a reduction saves enough to be worth making.
+
+    A retrieval reads the whole history once more, so a longer history needs a larger saving.
+    """
     if isinstance(reduction.text, Restated):
         return saving >= max(_LEAST_RESTATED, _LEAST_RESTATED_SHARE * tokens)
     prices = agent.prices
@@ -103,7 +106,7 @@ def _pays(agent: Agent, surface: Surface, reduction: Reduction, saving: int, tok
 def _fitted(
     output: Output, reducers: Sequence[Reducer], budget: int | None, count: Callable[[str], int]
 ) -> Reduction | None:
-    """The reducers' own judgement if that fits, and otherwise a cut."""
+    """Reduce an oversized result: with no budget if that is enough, and else to fit one."""
     reduction = reduce(output, None, reducers)
     text, most = reduction.text if reduction else output.text, budget or _LET_THROUGH
     is_sampled = output.asked is not Asked.FILE and count(text) > _SAMPLED_ABOVE
@@ -124,7 +127,7 @@ class _Result(NamedTuple):
 
 
 class _Repeats:
-    """The results that were reduced for the first time, and where each reply made its calls."""
+    """A view of the reduced results and of each reply's calls, to detect a repeated call."""
 
     def __init__(self) -> None:
         self._calls: list[int] = []

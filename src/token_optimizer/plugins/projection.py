@@ -69,7 +69,11 @@ def _result(state: Figures, data: events.Result) -> Figures:
 
 
 def _request(state: Figures, data: events.Request) -> Figures:
-    """A request that follows a retrieval would not exist without us, and neither would that."""
+    """Add a request.
+
+    One that follows a retrieval would not exist without us, and neither would the retrieval call,
+    so both are left out of the baseline.
+    """
     forecast, retrieving = data["forecast"], data["retrievalTokens"]
     added = {
         "requests": 1,
@@ -89,13 +93,13 @@ def _request(state: Figures, data: events.Request) -> Figures:
 
 
 def _refused(state: Figures, data: events.Money) -> Figures:
-    """The provider bills nothing for a request that it refuses."""
+    """Take the last request back, as the provider bills nothing for one that it refuses."""
     taken_back = {key: -value for key, value in state["last"].items()}
     return _plus(state, taken_back, last={}, unanswered=None)
 
 
 def _usage(state: Figures, data: events.Billed) -> Figures:
-    """What our count missed, the baseline would have had too."""
+    """Add a reply's usage. The tokens that our count missed are added to the baseline too."""
     usage, correction = Usage(**data["usage"]), data["correction"]
     added = {
         **_billed(usage),
@@ -110,7 +114,7 @@ def _usage(state: Figures, data: events.Billed) -> Figures:
 
 
 def _summary_request(state: Figures, data: events.SummaryEnd) -> Figures:
-    """A summary is paid for whether or not it was used."""
+    """Add a summary's cost, which is paid whether or not the summary was used."""
     if "usage" not in data:
         return state
     usage = Usage(**data["usage"])
@@ -155,7 +159,7 @@ _STEPS: dict[str, Callable[[Figures, Any], Figures]] = {
 
 
 def _apply(state: Figures, event: Event[Any]) -> Figures:
-    """What a fork inherited is its parent's saving."""
+    """Fold in one event. Those that a fork inherited count as its parent's saving only."""
     step = None if event.inherited else _STEPS.get(event.kind)
     return step(state, event.data) if step else state
 

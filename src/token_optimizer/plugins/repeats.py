@@ -1,4 +1,4 @@
-"""Under `lean`, a new result points to the long runs of it that the request already shows."""
+"""Under `lean`, runs of lines that the request already shows become pointers to that copy."""
 
 from __future__ import annotations
 
@@ -62,7 +62,10 @@ class _Shown:
 
 
 def _copies(node: Node) -> list[Copy]:
-    """What a result shows, or what each call wrote. One with nothing to offer still counts."""
+    """The texts in a node that later results may point to: a result, or what each call wrote.
+
+    One that cannot be pointed to gives an empty copy, as pointers count back over all copies.
+    """
     if node.call:
         offered = node.is_current and _LEAST_CHARS <= len(node.text) <= _MOST_CHARS
         label = f"result of {node.tool} {arguments.subject(node.call.parsed)}"

@@ -73,7 +73,7 @@ class Retrieval:
         return reply
 
     def _excerpt(self, agent: Agent, spill: str, selection: Selection) -> str:
-        """A search that finds nothing in a transcript goes on through the earlier ones."""
+        """The selected part of a text. A search of a transcript goes on into earlier ones."""
         asked = artifact = self._context.load(agent, spill)
         if selection.query and not (selection.offset or selection.start_line or selection.end_line):
             while (earlier := continued(artifact.text)) and not _has(artifact, selection.query):

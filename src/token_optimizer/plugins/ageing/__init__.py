@@ -1,4 +1,4 @@
-"""Ageing for `lean`: old calls and results give way to placeholders, in batches that pay."""
+"""Ageing for `lean`: placeholders replace old calls and results, in batches that save money."""
 
 from token_optimizer.plugins.ageing.ageing import Ageing
 

@@ -1,4 +1,8 @@
-"""When to age, and from where in the history."""
+"""When to age, and from where in the history.
+
+An *exchange* is one reply and its tool results. It is *cold* once the agent seems done with it. A
+cut makes the provider write its cache again, and *pays back* when it saves more than that costs.
+"""
 
 from __future__ import annotations
 
@@ -21,15 +25,15 @@ HORIZON = 40
 _PAYBACK = 0.7
 """The share of a cut's saving that is counted on, since retrievals take some of it back."""
 RETRIEVALS, WITHIN_REPLIES = 3, 20
-"""This many replies that retrieve show that the agent needs its old text."""
+"""`RETRIEVALS` retrieving replies in the last `WITHIN_REPLIES` show that old text is needed."""
 _WORTH_A_REWRITE = 3
 """How many tokens are worth writing again at the next cut, to let it remove one more."""
 _EXCHANGES_A_REQUEST = 32
-"""With more exchanges than this to weigh, requests are skipped, so that the work stays level."""
+"""With more exchanges than this to weigh, only some requests weigh them, to bound the work."""
 _GIVEN_UP = 200
-"""An exchange that has nothing to give after this many results is not looked at again."""
+"""An exchange that still offers no saving after this many results is not looked at again."""
 _RELIEF = 0.75
-"""At the threshold, ageing spares a summary only if it gets the prompt below this share of it."""
+"""At the threshold, ageing averts a summary only if it gets the prompt to this share of it."""
 _LEAST_TOKENS = 1000
 
 
@@ -43,7 +47,7 @@ class _Cold(NamedTuple):
     exchange: Exchange
     saving: int
     requests: int
-    """How many have carried it since it went cold."""
+    """How many requests have carried the exchange since it went cold."""
 
 
 class _Listener:
@@ -151,7 +155,10 @@ def _rewritten(step: Step, start: int, saving: int) -> int:
 def _next_cut(
     step: Step, view: Exchanges, removal: Removal, going: Sequence[Exchange]
 ) -> str | None:
-    """Where a breakpoint should wait: past the old exchanges that are small beside what follows."""
+    """The key of the node where the next cut is likely to start, for a cache breakpoint.
+
+    Old exchanges are passed over if they are small beside what would be written again after them.
+    """
     gone, surface = set(going), step.surface
     best, best_gain, freed, ageable = None, float("-inf"), 0, 0
     for exchange in reversed(view.live):

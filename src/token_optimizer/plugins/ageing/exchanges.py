@@ -1,6 +1,7 @@
 """The history as exchanges, each a reply with its results, and what has happened since each.
 
-Time is counted in tool results, including those that an earlier cut has turned into stubs.
+Time is counted in tool results, including those that an earlier cut has turned into stubs, the
+one-line placeholders that ageing leaves.
 """
 
 from __future__ import annotations
@@ -26,11 +27,11 @@ class Exchange:
     nodes: list[Node] = field(default_factory=list)
     tokens: int = 0
     time: int = 0
-    """That of its last result."""
+    """The time of its last result."""
     reads: bool = False
     changes: bool = False
     files: set[str] = field(default_factory=set)
-    """Those that it read or changed."""
+    """The files that it read or changed."""
     subjects: list[Hashable] = field(default_factory=list)
     """What each of its results shows. A later result of the same subject supersedes it."""
     lines: Lines = field(default_factory=Lines)
@@ -46,11 +47,11 @@ class Exchange:
 
 
 class Exchanges:
-    """A view of the surface."""
+    """A view of the surface that lists its exchanges, and when files changed or the user spoke."""
 
     def __init__(self) -> None:
         self.live: list[Exchange] = []
-        """Oldest first. The planner removes those that have nothing more to give."""
+        """Oldest first. The planner removes those that can save nothing more."""
         self._times, self._reasoning = [0], [0]
         """Before each position: the time, and the tokens of signed reasoning."""
         self._roles: list[str] = []
@@ -79,7 +80,7 @@ class Exchanges:
         return max(0, self._reasoning[end] - self._reasoning[start])
 
     def reply_at(self, time: int) -> int:
-        """Where the reply starts that led to the result of this time."""
+        """The position of the reply that led to the result at `time`."""
         replies = self._marks["reply"]
         return replies[max(0, bisect_left(replies, bisect_left(self._times, time)) - 1)]
 
@@ -88,7 +89,7 @@ class Exchanges:
         return len(replies) - bisect_left(replies, bisect_left(self._times, time)) + 1
 
     def retrievals(self, replies: int) -> int:
-        """How many of the last `replies` have retrieved."""
+        """How many of the last `replies` replies called the retrieval tool."""
         first, found = self._marks["reply"][-replies:][0], self._marks["retrieval"]
         return len(found) - bisect_left(found, first)
 
@@ -121,7 +122,7 @@ class Exchanges:
     def add(self, position: int, node: Node) -> None:
         before = self._roles[-1] if position else ""
         is_stub = node.role == "user" and node.form == stubs.FORM
-        # A host adds words of its own to a result, and they start no turn.
+        # User text that a host adds to a result starts no turn.
         role = "tool" if is_stub or (before, node.role) == ("tool", "user") else node.role
         self._roles.append(role)
         self._times.append(self.now + (stubs.steps_in(node) if is_stub else node.role == "tool"))

@@ -10,7 +10,7 @@ from token_optimizer.reducers.repeats import split_lines
 from token_optimizer.values import Node
 
 _SHORTEST_LINE = 13
-"""A shorter line, such as a brace, says nothing alone."""
+"""A shorter line, such as a brace, is too common to count as a repeat."""
 _READ_CHARS = 200_000
 
 
@@ -21,7 +21,7 @@ class Lines:
     total: int = 0
     repeated: int = 0
     repeated_at: int = 0
-    """When one was last shown again."""
+    """The time at which one of the lines was last shown again."""
 
     @property
     def own_share(self) -> float:
@@ -58,7 +58,7 @@ class Overlap:
 
 
 def _hashes(node: Node) -> set[int]:
-    """Of the lines that a result shows, or that a reply's calls hold."""
+    """The hashes of the lines that a result shows, or that a reply's calls hold."""
     if "lines" not in node.memo:
         is_shown = node.role == "tool" and node.is_current
         lines = [*split_lines(node.text[:_READ_CHARS])[1]] if is_shown else []

@@ -10,15 +10,15 @@ from token_optimizer.reducers.signs import failing
 from token_optimizer.values import Node, Step
 
 _LEAST_RESULT_TOKENS = 100
-"""A smaller result goes only together with its call."""
+"""A smaller result is removed only together with its call."""
 _RECENT_REASONING = 8
-"""The reasoning that led to this many results stays."""
+"""The reasoning that led to this many of the newest results stays."""
 _STUB_TOKENS = 45
 _STATUS_CHARS = 400
 
 
 class Removal:
-    """What one request allows."""
+    """Works out what may be removed from each exchange in one request, and what that saves."""
 
     def __init__(self, step: Step, view: Exchanges) -> None:
         self._step, self._view, self._agent = step, view, step.agent
@@ -35,17 +35,20 @@ class Removal:
             self._reasoning_before = 0
 
     def old_reasoning_end(self, last: Exchange) -> int:
-        """Up to where signed reasoning goes, also from replies that stay, in a cut up to `last`."""
+        """The position up to which a cut that ends with `last` removes signed reasoning.
+
+        That includes the reasoning of replies that otherwise stay.
+        """
         recent = self._view.reply_at(self._view.now - _RECENT_REASONING + 1)
         return min(max(last.end, recent), self._reasoning_before)
 
     def reasoning_end(self, last: Exchange) -> int:
-        """The same, but with the reasoning that the cut invalidates."""
+        """Like `old_reasoning_end`, but including the reasoning that the cut invalidates."""
         is_lost = self._agent.traits.reasoning == "bound" and not self._step.replies_are_fixed
         return len(self._step.surface) if is_lost else self.old_reasoning_end(last)
 
     def saving(self, exchange: Exchange) -> int:
-        """Roughly the tokens that ageing the exchange frees, beside its signed reasoning."""
+        """Roughly the tokens that ageing the exchange frees, not counting signed reasoning."""
         superseded = (self._view.is_superseded(each, exchange) for each in exchange.results)
         if (way := (self._may_note(exchange), *superseded)) not in exchange.memo:
             results = exchange.results
@@ -70,7 +73,10 @@ class Removal:
         return exchange.end <= self._notes_before and not holds_newest
 
     def _goes_whole(self, exchange: Exchange) -> bool:
-        """Whether the calls go with their results. A stub in arguments would be imitated."""
+        """Whether a note may replace the calls together with their results.
+
+        A call's arguments are never stubbed on their own, as the model would imitate that.
+        """
         replies = [node for node in exchange.nodes if node.role == "assistant"]
         calls, results = [call for node in replies for call in node.calls], exchange.results
         return (
@@ -108,7 +114,11 @@ class Removal:
         return self._agent.may_age(result)
 
     def _keeps_media(self, result: Node, exchange: Exchange) -> bool:
-        """A retrieval cannot show an image again, so one goes only for a newer one."""
+        """Whether a result's media stay.
+
+        A retrieval cannot show an image again, so an image goes only once a newer one supersedes
+        it.
+        """
         only_images = all(media.kind == "image" for media in result.media)
         return bool(result.media) and not (
             only_images and self._view.is_superseded(result, exchange)

@@ -39,7 +39,10 @@ class Draft:
 
 
 def for_exchange(nodes: Sequence[Node]) -> Draft:
-    """One note in place of the calls and their results. It is a user message, so quotes no tool."""
+    """Draft one note in place of the calls and their results.
+
+    A note is a user message, so it quotes no tool output.
+    """
     draft, lines = Draft(), []
     for result in nodes:
         if result.call:
@@ -57,7 +60,10 @@ def for_exchange(nodes: Sequence[Node]) -> Draft:
 
 
 def for_results(results: Sequence[tuple[Node, bool]]) -> Draft:
-    """Each result, given with whether its media stay, keeps its place and its reminders."""
+    """Draft a stub for each result, which keeps its place and its reminders.
+
+    Each result comes with whether its media stay.
+    """
     draft = Draft()
     for result, keeps_media in results:
         text = placeholders.for_result(*_facts(result, draft, keeps_media))

@@ -1,4 +1,7 @@
-"""When an exchange goes cold: when the agent is unlikely to need it. Times are in results."""
+"""When an exchange goes cold, meaning that the agent is unlikely to need it again.
+
+Times are counted in tool results. An exchange's *stay* is how long it is kept before it is cold.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,13 @@ from token_optimizer.plugins.ageing.exchanges import Exchange, Exchanges
 from token_optimizer.values import Step
 
 NEWEST = 6
-"""This many results stay, even if they are superseded."""
+"""This many of the newest results stay, even if they are superseded."""
 STAY, _USUAL_TOKENS, _FEW_TOKENS = 24, 1000, 200
-"""How much longer an exchange of the usual size stays. A smaller one costs less to keep."""
+"""`STAY` is the stay of an exchange of the usual size. A smaller one stays longer."""
 _CHANGES_STAY = 4
-"""An agent comes back to what it wrote this many times longer than to what it read or ran."""
+"""A change stays this many times longer, as an agent comes back to what it wrote."""
 IN_HAND = 12
-"""What shows a file stays this long after a change to it, and a read this long after its use."""
+"""How long a file's exchanges stay after a change to it, and a read after it was used."""
 UNUSED = 40
 """How long a read may wait to be used."""
 _USUAL_REWRITE = 19
@@ -23,10 +26,10 @@ _FREE_CUT = 0.5
 
 
 def patience(step: Step) -> float:
-    """The share of its stay that an exchange gets.
+    """The factor, up to 1, by which each exchange's stay is shortened.
 
-    Where a rewrite is dear, cuts are rare, and waiting for the next one is most of the stay. Where
-    the cache is gone, all that stays has to be written again.
+    Where writing the cache is expensive, cuts are rare, and the wait for the next one already makes
+    up most of the stay. Where the cache has expired, all that stays has to be written again.
     """
     read, extra = step.prices.cache_read, step.prices.cache_write - step.prices.cache_read
     share = (_USUAL_REWRITE * read / extra) ** 2 if extra > _USUAL_REWRITE * read else 1
@@ -34,7 +37,7 @@ def patience(step: Step) -> float:
 
 
 def cold_since(view: Exchanges, exchange: Exchange, patience: float) -> int:
-    """It may lie in the future."""
+    """The time from which the exchange is cold, which may lie in the future."""
     newest, lines = exchange.time + NEWEST, exchange.lines
     if newest > view.now:
         return newest

@@ -1,4 +1,7 @@
-"""The one user message that stands in for a range, and the archiving that comes before it."""
+"""The checkpoint: one user message that replaces old messages, and what to archive for it.
+
+It holds a summary, the user's own words, and the id of a transcript of all that it replaces.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ def originals(agent: Agent, nodes: Sequence[Node]) -> list[str]:
 
 
 def bare(summary: str) -> str:
-    """A summary without our tags, which a model copies from an earlier checkpoint."""
+    """A summary with our tags removed, since a model copies them from an earlier checkpoint."""
     return summary.replace(OPEN, "").replace(CLOSE, "").strip()
 
 
@@ -82,7 +85,7 @@ def _transcript(node: Node) -> str:
 def _carried(
     agent: Agent, nodes: Sequence[Node], budget: int, originals: list[str]
 ) -> tuple[tuple[str, ...], bool]:
-    """The words to carry, in order, and whether any did not fit.
+    """The quotes that a checkpoint carries, in order, and whether any did not fit.
 
     The user's first message may take twice the budget. Then come the others from the newest back,
     then the results of `keepTools`. Only the first and the newest are shortened to fit.
@@ -112,5 +115,6 @@ def _quotes(agent: Agent, nodes: Sequence[Node]) -> Iterator[str]:
         if node.role == "user" and not node.edited and node.text.strip():
             yield f"<user>\n{node.text}\n</user>"
         elif node.role == "tool" and not node.edited and agent.settings.keeps(node.tool):
-            # Only by the tool's name, and with our tags disarmed: this goes into a user message.
+            # This goes into a user message, so only `keepTools` qualifies, and our tags are
+            # escaped.
             yield f"<tool-output>\n{_TAG.sub('&lt;', f'{node.tool}: {node.text}')}\n</tool-output>"

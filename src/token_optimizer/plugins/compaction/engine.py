@@ -1,4 +1,8 @@
-"""When to compact, and which way."""
+"""When to compact, and which way.
+
+*Pressure* is the prompt's tokens, and *room* is the window less the output reserved. A *range* is
+the old part of the history. It is replaced by a summary or, failing that, shrunk (see `shrink`).
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ from token_optimizer.values.agent import Agent
 from token_optimizer.values.plans import Limits, Plan, Step
 
 _DANGER = 0.9
-"""The share of the room at which waiting for a usable summary ends."""
+"""The share of the room from which the prompt is shrunk without waiting for a summary."""
 _LEAST_RANGE = 0.1
 """The share of the threshold below which a range is not worth a broken cache."""
 _RETRY_GROWTH = 0.1
@@ -119,7 +123,7 @@ def _overflow_goal(step: Step) -> int:
 
 
 class _Job:
-    """One look at one step: the old range, and the ways to be rid of it."""
+    """One attempt to compact one request: its old range, and the ways to remove that."""
 
     def __init__(
         self, context: Context, step: Step, own: Mapping[str, Any], retain: int, goal: int = 0
@@ -135,7 +139,7 @@ class _Job:
 
     @property
     def may_ask(self) -> bool:
-        """Whether retries remain, and no summary has failed at about this pressure."""
+        """Whether to ask for a summary: retries remain, and none has failed at about this size."""
         if self.plans_made.count(summary.COMPONENT) > self.policy["compactionRetries"]:
             return False
         log = self._step.agent.log
@@ -158,7 +162,7 @@ class _Job:
         return shrink.fold(self._step, self.old, self._checkpoint, self._budget // 2, self._archive)
 
     def squeeze(self) -> Plan | None:
-        """Whatever it takes: with the old range gone, the results that remain are clipped."""
+        """Reach the goal by any means: shrink the old range, and clip the results that remain."""
         needed = self._step.pressure - self.goal
         if needed > self.old.tokens and (plan := shrink.clip(self._step, needed, self._archive)):
             return plan
@@ -166,7 +170,10 @@ class _Job:
         return plan or self._fold_newest()
 
     def _fold_newest(self) -> Plan | None:
-        """For an exchange that no clipping makes fit, such as one of many results or images."""
+        """Fold everything up to the newest result.
+
+        This is for an exchange that no clipping makes fit, such as one of many results or images.
+        """
         surface, limits = self._step.surface, self._step.limits
         ends = (at for at in range(len(surface), 0, -1) if surface[at - 1].role == "tool")
         whole = Range.up_to(surface, next(ends, 0))

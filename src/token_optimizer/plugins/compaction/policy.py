@@ -17,7 +17,7 @@ Policy = Mapping[str, Any]
 
 
 def policy_for(agent: Agent, own: Policy) -> Policy:
-    """The session's settings, under the engine row's own and then the model's."""
+    """The session's settings, overridden by the engine row's own and then by the model's."""
     policy: Policy = override(agent.settings, own) if own else agent.settings
     for each in policy["modelPolicies"]:
         if (each["provider"], each["model"]) == (agent.provider, agent.model):
@@ -45,14 +45,18 @@ class Range:
 
     @classmethod
     def before_tail(cls, surface: Surface, retain: int) -> Range:
-        """All before the newest `retain` tokens, widened to whole exchanges and the unseen."""
+        """The range before the tail that stays.
+
+        The tail is the newest `retain` tokens, widened to whole exchanges and to all that the model
+        has not yet seen.
+        """
         newest = len(surface) - 1
         end = bisect_left(range(newest), True, key=lambda at: surface.tokens(at + 1) < retain)
         return cls.up_to(surface, min(end, surface.seen))
 
     @classmethod
     def up_to(cls, surface: Surface, end: int) -> Range:
-        """The provider's own summary stays, and so does a call that is still running."""
+        """The range up to `end`, less the provider's own summary and any call still running."""
         start, end = surface.compacted and surface.compacted + 1, min(end, surface.first_running)
         while not surface.can_cut(end):
             end -= 1

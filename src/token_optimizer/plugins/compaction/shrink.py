@@ -1,4 +1,7 @@
-"""Making a request fit without a model. Each way removes more than the one before."""
+"""Making a request fit without a summary: `mask`, `fold` and `clip`.
+
+Each removes more than the one before.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +65,7 @@ def fold(
 
 def clip(step: Step, needed: int, archive: Archive) -> Plan | None:
     """Cut the middle out of the largest results, the newest included, down to one common size."""
-    # A pointer waits: clipping its copy gives it its text back, and then it can be clipped too.
+    # Skip pointers. One gets its text back when its target is clipped, and can be clipped then.
     results = [n for n in step.surface if n.role == "tool" and n.text and not n.needs]
     results.sort(key=lambda node: node.tokens, reverse=True)
     total = size = 0

@@ -1,4 +1,7 @@
-"""Asking the model for a summary, inside a bracket of events, and judging its reply."""
+"""Asking the model for a summary, and judging its reply.
+
+Each attempt is logged between a start and an end event, its *bracket*.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,10 @@ is done twice. If earlier notes appear above, work in whatever of them is still 
 the task, not about these notes or the shortening of the conversation."""
 
 _MOST_LOST = 2
-"""A caller that slides a window over its history would otherwise pay for one at every step."""
+"""Stop summarising once the caller has undone this many summaries in a row.
+
+A caller that slides a window over its history would otherwise pay for one at every step.
+"""
 _LEAST_REPLY_TOKENS = 256
 _LARGEST_SHARE = 0.75
 """A checkpoint above this share of its range would bring the threshold straight back."""

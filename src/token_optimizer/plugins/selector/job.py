@@ -41,7 +41,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Job:
-    """One look at one request."""
+    """What a stage is given to judge one request."""
 
     step: Step
     policy: Policy
@@ -74,12 +74,12 @@ class Job:
         return not (self.step.agent.settings.keeps(node.tool) or carries_instruction(node.text))
 
     def source(self, node: Node, session: str) -> Source:
-        """The first original of a result. Text that stands for no archived text is its own."""
+        """A result's original: its archived text, or its own text if none is archived."""
         text = (self.load(node.spill) if node.spill else None) or node.text
         return Source(text, spill_id(text), node.tool, node.is_error, session)
 
     def offer(self, node: Node, source: Source, text: str | None, form: str) -> Offer | None:
-        """`text` in place of a result, if it has fewer tokens."""
+        """An offer to replace a result with `text`, or None if that saves no tokens."""
         if text is None or not 0 < (after := self.step.agent.counter.count(text)) < tokens(node):
             return None
         originals = () if source.spill == node.spill else (source.text,)

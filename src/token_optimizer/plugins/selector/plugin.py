@@ -177,7 +177,7 @@ def _lack(context: Context, agent: Agent) -> str | None:
 
 
 def _reason_to_wait(job: Job) -> str | None:
-    """Why an edit of what was sent must wait, though it is due. Pressure outranks both reasons."""
+    """Why a cut that is due must wait, if it must. Nothing waits at the threshold."""
     step, agent = job.step, job.step.agent
     if job.at_threshold or step.at_threshold:
         return None

@@ -115,7 +115,7 @@ def _whole(job: Job, node: Node, source: Source, form: str) -> Offer | None:
 
 
 def _is_open(job: Job, node: Node) -> bool:
-    """A new result also stays if it is small, or if another plugin has replaced it."""
+    """Whether a new result may be rewritten. A small one, or another plugin's, may not."""
     is_small = len(node.text) < job.step.agent.settings["smallResultChars"]
     return job.may_rewrite(node) and not is_small and not (node.edited and not node.spill)
 

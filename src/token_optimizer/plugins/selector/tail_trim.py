@@ -18,7 +18,10 @@ FORM = "pair-preserving-tail-trim"
 
 
 def tail_trim(job: Job) -> Verdict:
-    """Aggregate keeps single groups small, so several may reach the minimum together."""
+    """Offer to replace the oldest groups, until together they free the minimum.
+
+    Aggregate keeps single groups small, so it may take several.
+    """
     policy, surface = job.policy, job.step.surface
     assert policy.tail_trim_trigger is not None
     figures = {"currentTokens": surface.tokens(), "triggerTokens": policy.tail_trim_trigger}

@@ -14,7 +14,7 @@ from token_optimizer.reducers.placeholders import short
 from token_optimizer.values.messages import Node
 
 CURRENT = "current"
-"""The session that a new result names, so that equal histories give equal bytes in any session."""
+"""The session name in a new result's reference, so equal histories give equal bytes."""
 CLEARED = "[Old tool result content cleared from active context]"
 
 _REFERENCE = re.compile(r"session://(.+)/(event|tailtrim)/([0-9]{1,15})")
@@ -38,7 +38,7 @@ class Source:
 
 
 def number(spill: str) -> int:
-    """A reference's number is the start of the text's hash, so the archive alone resolves it."""
+    """The number in a reference: the start of the text's hash, so the archive can resolve it."""
     return int(short(spill).removeprefix("sha256:"), 16)
 
 
