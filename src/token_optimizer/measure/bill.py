@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from token_optimizer.measure.prices import Prices, Usage
 
 _LEAST_EVIDENCE = 500
-"""A read that goes no further than this past the head does not show whether the rest was there."""
+"""A cache read this close to the head's size does not show whether the history was cached."""
 _ROUNDING = 0.1
 
 
@@ -25,9 +25,9 @@ class Forecast:
     baseline_cached: int
     head: int
     warm: bool
-    """Whether it is expected to have kept it."""
+    """Whether the provider is expected to have kept its cache."""
     cut: bool = False
-    """We have edited what was sent before, so a lost cache may be our doing."""
+    """Whether we edited what was sent before, so that a cache miss may be our doing."""
     writes: str = "cache_write"
     """The field of `Usage` under which the rest of the prompt is billed."""
 
@@ -40,7 +40,8 @@ class Forecast:
 
     def baseline_for(self, billed: Usage) -> Usage:
         """What the baseline would have been billed, given what this request was."""
-        # No cut touches the head, so a read that ends well within it shows a loss that is not ours.
+        # No cut touches the head, so a cache read that ends well within it is a miss that we did
+        # not cause.
         is_ours = self.cut and self.warm and not 0 < billed.cache_read < self.head / 2
         kept = is_ours if self.cut and self.warm else self._kept(billed.cache_read, self.cached)
         prompt = max(0, billed.prompt + self.baseline - self.tokens)
@@ -68,7 +69,7 @@ class Forecast:
         return Usage(cache_read=read, output=output, **{self.writes: prompt - read})
 
     def _like(self, other: Usage, prompt: int, read: int) -> Usage:
-        """A usage of this size, whose unread tokens are billed in the mix that `other` has."""
+        """A usage of this size, whose uncached part is split between prices as in `other`."""
         usage = self._usage(prompt, read, other.output)
         fresh, theirs = prompt - usage.cache_read, other.prompt - other.cache_read
         if not theirs:

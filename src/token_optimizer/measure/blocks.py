@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 _SEALED_TOKENS = 0.27
-"""For each character of a signature or of encrypted content, which grows with what it holds."""
+"""The tokens for each character of a signature or encrypted content, which grows with them."""
 _PAGE_TOKENS, _PAGE_BYTES = 2300, 60_000
 """A page of a PDF is billed as its text and as an image."""
 _PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -48,7 +48,7 @@ def block_tokens(data: str, count: Callable[[str], int]) -> int:
 
 
 def _pages(encoded: str) -> int:
-    """A PDF may compress the list of its pages, and then its size has to tell."""
+    """The pages of a base64 PDF, estimated from its size if its page list is compressed."""
     try:
         data = base64.b64decode(encoded)
     except ValueError:

@@ -9,7 +9,7 @@ from typing import Protocol
 from token_optimizer.measure.prices import Prices
 
 _EARLIER_ENDS = 2
-"""Earlier requests whose ends are remembered, since a caller may take back its last messages."""
+"""How many earlier requests' ends to remember, as a caller may take back its last messages."""
 
 
 class Prefixes(Protocol):
@@ -27,9 +27,9 @@ class Outlook:
     baseline_stored: int
     """The tokens of history that would be stored had we cut nothing since then."""
     same_head: bool
-    """Its model, system prompt and tools are those of that request."""
+    """Whether its model, system prompt and tools are those of that request."""
     warm: bool
-    """The provider should still have it."""
+    """Whether the provider should still have that prefix cached."""
     breakpoints: tuple[int, ...] | None
     """The shorter prefixes that it can read too, where 0 is the head alone. None for any."""
     cut: bool

@@ -10,7 +10,7 @@ from typing import Any
 
 OPTIMIZED, HELD_OUT = "optimized", "held-out"
 FEWEST = 10
-"""In each group. With fewer, an interval means little."""
+"""The fewest conversations in each group. With fewer, an interval means little."""
 _Z = 1.96
 
 

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class Traits:
-    """The defaults are the cautious row, for a model that is not listed."""
+    """How a model behaves. The defaults are cautious ones, for a model that is not listed."""
 
     reasoning: Literal["bound", "free", "required"] = "bound"
     """What an earlier edit does to signed reasoning. It invalidates `bound` reasoning, and leaves
@@ -25,7 +25,7 @@ class Traits:
     cache: Literal["prefix", "anthropic", "openai"] = "prefix"
     """How the cache is looked up: by any unchanged prefix, or at that provider's breakpoints."""
     cache_seconds: int | None = None
-    """The pause that the cache seldom survives, unless the request asks for longer."""
+    """The pause after which the cache is usually gone, unless the request asks for longer."""
     min_cache_tokens: int = 0
     token_scale: float = 1.0
     """The model's tokens for each one that we estimate, until a session's usage says otherwise."""

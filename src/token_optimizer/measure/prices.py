@@ -68,7 +68,7 @@ _TABLE_KEYS = {
     "longCacheWrite": "cache_write_1h_mtok",
     "output": "output_mtok",
 }
-#: Over the input price, where the list has no price for the longer lifetime.
+#: A long-lived cache write's price as a multiple of the input price, where none is listed.
 _LONG_WRITE = 2.5
 
 
@@ -99,7 +99,7 @@ def prices_for(
 
 
 def _sheet(rates: Mapping[str, float], known: bool) -> Prices:
-    """A price list that names no discount or surcharge has none."""
+    """Prices from listed rates. A list that names no discount or surcharge has none."""
     plain = rates["input"]
     written = rates.get("cacheWrite", plain)
     long = rates.get(

@@ -34,7 +34,7 @@ class Counter:
 
 
 def _remembering(count: Callable[[str], int]) -> Callable[[str], int]:
-    """The session, the profile and the log each ask about the same new text. None of it is held."""
+    """Cache `count` by hash, holding no text. Several steps count the same new result."""
     known: dict[tuple[int, int], int] = {}
 
     def remembered(text: str) -> int:

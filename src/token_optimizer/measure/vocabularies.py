@@ -167,7 +167,7 @@ def _from_hub_cache(vocabulary: Vocabulary) -> bytes | None:
 
 
 def _from_hub(vocabulary: Vocabulary) -> bytes:
-    """One request. `hf_hub_download` would draw on the agent's terminal and send telemetry."""
+    """Download with one request. `hf_hub_download` would print progress and send telemetry."""
     if offline():
         raise ValueError("the Hub's offline switch (HF_HUB_OFFLINE) is set")
     from huggingface_hub import constants, get_session, get_token, hf_hub_url
