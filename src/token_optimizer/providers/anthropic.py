@@ -112,7 +112,7 @@ def tool(tool: Tool) -> Any:
 
 
 def arrange(messages: Sequence[Any]) -> list[Any]:
-    """A system message is accepted only right before a reply, so it lets user messages past."""
+    """Move each system message to just before the next reply, where the API accepts it."""
     arranged: list[Any] = []
     waiting: list[Any] = []
     for message in messages:

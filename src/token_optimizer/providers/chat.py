@@ -32,7 +32,7 @@ _ROLES: dict[str, Role] = {
 
 
 def read_body(body: Mapping[str, Any]) -> Prompt:
-    """Gateways take Claude's `cache_control` and `thinking` in this format too."""
+    """Read a body, with Claude's `cache_control` and `thinking`, which gateways accept here."""
     options = openai_options(body)
     if closing := body.get("cache_control"):
         options["closing_breakpoint"] = seconds_of(closing)

@@ -132,7 +132,7 @@ def write(message: Any, parts: Sequence[Node | None]) -> Any:
     # An item with an id is refused without the reasoning that led to it.
     if node and node.form in (WORDS, ALONE) and _kind(item) in _VALID_WITHOUT_ID:
         return {key: value for key, value in item.items() if key != "id"}
-    return message  # The API withholds reasoning that an edit has invalidated by itself.
+    return message  # The API itself leaves out reasoning that an edit has invalidated.
 
 
 def note(text: str) -> Any:
@@ -166,7 +166,7 @@ def _is_nested(item: Mapping[str, Any]) -> bool:
 
 
 def _reasoning(item: Mapping[str, Any]) -> Node:
-    """Reasoning that only the server can read is bound to what came before it."""
+    """Read a reasoning item. One that only the server can read counts as signed."""
     blocks = blocks_of(item.get("content") or item.get("summary"))
     text = "".join(block.get("text") or "" for block in blocks)
     signed = bool(item.get("encrypted_content")) or str(item.get("id")).startswith("rs_")
