@@ -1,4 +1,8 @@
-"""Rows, and the layers of patches that compose them."""
+"""The composition: a list of rows, and the layers of patches that build it.
+
+A *row* names one plugin and its configuration. A *patch* is a YAML list that inserts or overrides
+rows. A *service*, such as `archive`, is a job that only one row may provide.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,7 @@ def shipped(name: str) -> Path:
 
 
 def compose(patches: Iterable[Patch], home: Path) -> list[Row]:
-    """The root rows under every layer: bundle, installed packages, the user's patch, `patches`."""
+    """Apply every layer in order: the bundled rows, entry points, the home's patch, `patches`."""
     if isinstance(patches, str | os.PathLike):
         raise ConfigError("`patches` is a list of patch files; put this one in a list")
     rows: list[Row] = []

@@ -29,7 +29,7 @@ class Context:
         self.manager.register(plugin)
 
     def ask(self, agent: Agent, hook: str, /, **arguments: Any) -> Any:
-        """Call a hook. A plugin that raises costs the agent nothing but that plugin's answer."""
+        """Call a hook. If a plugin raises, record the failure and return None."""
         try:
             return getattr(self.hook, hook)(**arguments)
         except Exception as error:
@@ -64,7 +64,7 @@ class Context:
         return self.archive_all(agent, [text])[0]
 
     def archive_all(self, agent: Agent, texts: Iterable[str]) -> list[str]:
-        """Several times quicker than archiving them one by one."""
+        """Like `archive` for many texts, and several times quicker than one by one."""
         spills: list[str] | None = self.hook.archive_save(agent=agent, texts=list(texts))
         if spills is None:
             raise ArchiveError("no archive is mounted")
@@ -78,7 +78,7 @@ class Context:
         return artifact
 
     def text_of(self, agent: Agent, spill: str) -> str | None:
-        """The same for a caller that can do without it."""
+        """Like `load`, but return the text, or None after recording the failure."""
         try:
             return self.load(agent, spill).text
         except Exception as error:
@@ -86,14 +86,14 @@ class Context:
             return None
 
     def warn_once(self, message: str, about: object = None, **fields: Any) -> None:
-        """Tell the user, unless this host has already. `about` says what counts as the same."""
+        """Log a warning, once for each host. `about` says which warnings count as the same."""
         told = (message, about) if about else (message, *fields.values())
         if told not in self._told:
             self._told.add(told)
             diagnostics.warn(message, **fields)
 
     def fail(self, agent: Agent, operation: str, error: Exception) -> None:
-        """Note a failure that the agent carries on past: log it, and tell the user once."""
+        """Record a failure that does not stop the agent, and warn the user once."""
         cause = diagnostics.describe(error)
         failure = Failure(operation=operation, errorName=type(error).__name__, errorMessage=cause)
         agent.log.record(FAILURE, failure)
@@ -104,7 +104,7 @@ class Context:
 
 
 def _culprit(order: Sequence[pluggy.HookImpl], error: Exception) -> int | None:
-    """Which of them raised. Two rows may be instances of one class."""
+    """The index of the implementation that raised. Two rows may be instances of one class."""
     for frame, _ in reversed(list(walk_tb(error.__traceback__))):
         for at, each in enumerate(order):
             owner = getattr(each.function, "__self__", None)

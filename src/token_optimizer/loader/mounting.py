@@ -33,7 +33,7 @@ def mount(
 def mount_rows(
     rows: list[Row], home: Path, manager: pluggy.PluginManager | None = None, without: str = ""
 ) -> Context:
-    """The providers of the service `without` are left out."""
+    """Register the rows' plugins, except any that provides the service `without`."""
     manager = manager or pluggy.PluginManager(hookspecs.PROJECT)
     if manager.project_name != hookspecs.PROJECT:
         raise ConfigError(f"the plugin manager's project name must be '{hookspecs.PROJECT}'")
@@ -65,7 +65,10 @@ def mount_rows(
 def _resolve(
     rows: list[Row], root: dict[str, Row], private: Mapping[str, dict[str, Row]]
 ) -> Iterator[tuple[Row, Any]]:
-    """Each enabled row with its plugin. `private` holds the realms of isolated services."""
+    """Yield each enabled row with its plugin, checking that a service has one provider.
+
+    `private` holds the providers of the services that a group isolates, and `root` all the others.
+    """
     enabled = [row for row in rows if not row.disabled]
     for row in enabled:
         if row.group:

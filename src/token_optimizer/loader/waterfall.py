@@ -23,7 +23,10 @@ _FAILED = "[The tool ran, but its result is withheld: the plugin '{}' failed whi
 
 
 class Waterfall:
-    """Answers first, for all the other plugins together. Wrappers see that one decision."""
+    """Runs first, calls the other plugins in turn, and returns their combined decision.
+
+    Hook wrappers see that one decision.
+    """
 
     def __init__(self, context: Context, withholding: set[str]) -> None:
         """`withholding` names the rows whose failure withholds the result."""
@@ -75,7 +78,7 @@ def _checked(answer: object) -> Decision | None:
 
 
 def _joined(earlier: Decision, later: Decision) -> Decision:
-    """The later text stands. A block, once decided, stays."""
+    """Combine two plugins' decisions. The later text wins, and a block is never undone."""
     return replace(
         earlier if later.content is None else later,
         kind="block" if "block" in (earlier.kind, later.kind) else "accept",
