@@ -64,7 +64,7 @@ def subject(arguments: Mapping[str, Any]) -> str:
 
 
 def command_or_file(arguments: Mapping[str, Any]) -> str:
-    """The same, but never from an argument of another kind, which may be something typed in."""
+    """Like `subject`, but never from another kind of argument, which may hold typed input."""
     named = {key: value for key, value in arguments.items() if _NAMING_KEY.search(str(key))}
     return subject(named or {"cmd": command_of(arguments)})
 

@@ -16,7 +16,10 @@ _PER_CALL = re.compile(r"^\s*+#?\d+|0x\w+|=[^,)]*")
 
 
 def fold_repeated(folding: Folding, outline: Outline) -> None:
-    """Every error keeps its place, and so does every warning unless there are errors beside it."""
+    """Fold diagnostics that repeat a message.
+
+    Every error's location is kept, and so is every warning's unless there are errors too.
+    """
     every = outline.rows[Kind.DIAGNOSTIC]
     has_errors = any(outline.alarms[row] is Alarm.FAILURE for row in every)
     # Remarks on a library only explain an error, unless the library is what was being checked.
@@ -74,7 +77,10 @@ def _point_to_first(folding: Folding, outline: Outline, spans: dict[int, list[in
 
 
 def fold_frames(folding: Folding, outline: Outline) -> None:
-    """The project's own frames stay, once in a trace and three times in an output."""
+    """Hide library stack frames, and repeats of the project's own.
+
+    A project frame is shown once in a trace, and three times in an output.
+    """
     shown: Counter[str] = Counter()
     for trace in _traces(outline):
         first_rows: dict[str, int] = {}

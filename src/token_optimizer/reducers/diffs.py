@@ -18,9 +18,9 @@ _SMALL_HUNKS, _MARK_CHARS = 500, 50
 
 
 def reduce_diff(output: Output, budget: int | None) -> str | None:
-    """Takes a diff. Its lock and generated files go, unless the call names them or narrows it.
+    """Reduce a diff: leave out lock and generated files, unless the call names or narrows them.
 
-    Under a budget the largest other files follow. Every file keeps its header.
+    Under a budget the largest other files are left out next. Every file keeps its header.
     """
     text = output.text
     if not _HUNK.search(text):

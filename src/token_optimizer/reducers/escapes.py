@@ -17,7 +17,7 @@ _MOST_LINES, _MOST_TEXTS, _MOST_STRINGS = 60, 12, 400
 
 
 class Unescaped(str):
-    """Its offsets are not those of the original, so only its lines can be named."""
+    """Text that `unescape` changed. Its offsets differ from the original's, so gaps name lines."""
 
 
 def unescape(text: str) -> str:

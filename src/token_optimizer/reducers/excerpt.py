@@ -20,7 +20,7 @@ _LEAST_BUDGET = 100
 
 
 def reduce_excerpt(output: Output, budget: int | None) -> str:
-    """Takes any text, so it comes last. With no budget it changes nothing."""
+    """Cut any text to the budget, so it is tried last. With no budget it changes nothing."""
     text = output.text
     if budget is None or len(text) <= budget or budget < _LEAST_BUDGET:
         return text
@@ -32,7 +32,7 @@ def reduce_excerpt(output: Output, budget: int | None) -> str:
 
 
 def _ranks(output: Output) -> list[Rank] | None:
-    """None for prose, in which a word such as "error" reports nothing."""
+    """Rank each row. Returns None for prose, in which a word such as "error" reports nothing."""
     outline = output.outline
     ranks = [Rank.PLAIN] * len(outline.kinds)
     noise = output.once(find_noise).hidden
@@ -79,7 +79,7 @@ def _raise_rare(outline: Outline, ranks: list[Rank], noise: set[int]) -> bool:
 
 
 def _raise_failures(outline: Outline, ranks: list[Rank]) -> None:
-    """The first failure of each file or wording leads, and the first match of each file follows."""
+    """Rank highest the first failure of each file or wording, then each file's first match."""
     seen: set[tuple[bool, str]] = set()
     for row, text in enumerate(outline.bare):
         failed = outline.alarms[row] is Alarm.FAILURE

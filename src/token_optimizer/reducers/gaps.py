@@ -72,7 +72,10 @@ def join(sheet: Sheet, texts: Mapping[int, str]) -> str:
 
 
 def fit(sheet: Sheet, ranks: Sequence[Rank], budget: int, headings: Sequence[int] = ()) -> str:
-    """The highest rows that fit the budget. Each brings its heading, a row's number or -1."""
+    """Show the highest-ranked rows that fit the budget, each with its heading.
+
+    `headings` gives the index of each row's heading, or -1.
+    """
     places, count = Places(sheet.source), len(ranks)
     mark = len(places.gap(0, 1)) + 2 * len(str(len(sheet.source))) + 2
     order = sorted(

@@ -11,7 +11,7 @@ _INSTRUCTION = re.compile(
     r"|(?:updated )?(?:todos?|to-do list|plan)(?::(?! \d+ to )|\":\s*\[| have been| updated))"
 )
 _LONGEST = 200_000
-"""Anything longer is data that happens to open alike, and would flood the window."""
+"""A longer text only happens to start like an instruction, and would flood the window."""
 _REMINDER_TAG = re.compile(r"<(/?)system[-_]reminder>")
 
 

@@ -26,12 +26,12 @@ _Spelled = type(
 
 
 class Mark(str):
-    """Written as it is: in place of a value, or as a key in place of several members."""
+    """A gap's mark, written without quotes in place of a value, or of several members as a key."""
 
 
 class Found(NamedTuple):
     value: Any
-    """For several values in a row, as in JSON Lines, their list."""
+    """The parsed value, or a list of them where several follow each other, as in JSON Lines."""
     start: int
     end: int
 
@@ -53,7 +53,7 @@ def find(text: str) -> Found | None:
 
 
 def write(value: Any, tables: bool = True) -> str:
-    """Without spaces, and with each list of like records as a table."""
+    """Write JSON without spaces, and with each list of similar records as a table."""
     if isinstance(value, str):
         return value if isinstance(value, Mark) else sendable(encode_basestring(value))
     if isinstance(value, dict):
@@ -68,7 +68,7 @@ def write(value: Any, tables: bool = True) -> str:
 
 
 def cell(value: Any) -> str:
-    """Text goes without quotes where it cannot be taken for anything else."""
+    """Write a table cell. Text is unquoted where it cannot be taken for anything else."""
     if type(value) is str and _PLAIN.fullmatch(value) and sendable(value) == value:
         return value
     return "" if value is _ABSENT else write(value, tables=False)
@@ -90,7 +90,7 @@ def leaves(record: dict[str, Any], above: tuple[str, ...] = ()) -> dict[tuple[st
 
 
 def _table(items: list[Any]) -> str | None:
-    """None unless a reader can match each cell to its key: few columns, and few of them empty."""
+    """Write records as a table, or return None if it would be too wide or sparse to read."""
     records = [item for item in items if not isinstance(item, Mark)]
     if len(records) < _LEAST_ROWS or not all(isinstance(each, dict) for each in records):
         return None

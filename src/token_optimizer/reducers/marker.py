@@ -19,9 +19,9 @@ _LONGEST_MARKER, _LONGEST_REDUCED = 400, 200_000
 
 
 def mark(body: str, spill: str, complete: bool = False) -> str:
-    """`body` and its marker. It promises no more than the tool returned, which a host may have cut.
+    """Append the marker to `body`. `complete` says that the body only restates the original.
 
-    A `complete` body only restates the original.
+    The marker promises only what the tool returned, which a host may already have cut.
     """
     return f"{body}\n\n[SPILL_ID: {spill}; {_RESTATED if complete else _CUT}]"
 

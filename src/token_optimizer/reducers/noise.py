@@ -18,7 +18,7 @@ from token_optimizer.reducers.output import Output, Restated
 from token_optimizer.reducers.templates import Family, families
 
 _LEAST_SHARE = {Asked.RUN: 0.25, Asked.LOG_FILE: 0.4, Asked.OTHER: 0.5}
-"""How much of a text must be noise. With less, it is a document that quotes some."""
+"""The least share of a text that must be noise. With less, it is a document quoting some."""
 _FEW, _FEW_FAILURES, _MANY, _MOST_WORDINGS = 6, 12, 30, 30
 _FEW_COUNTED = 8
 _TEST_COUNT = re.compile(
@@ -38,7 +38,7 @@ _STAMP = re.compile(
 
 
 def reduce_noise(output: Output, budget: int | None) -> str | None:
-    """Takes the output of tests, builds, linters and servers."""
+    """Reduce the output of tests, builds, linters and servers."""
     text = output.text
     if (
         output.asked not in _LEAST_SHARE
@@ -95,7 +95,7 @@ def _passes(folding: Folding, outline: Outline) -> None:
 
 
 def _titles(outline: Outline) -> list[int]:
-    """Passes in any other form: rows that are marked alike, and as many as the tests counted."""
+    """Find passing tests in an unknown format: similar rows, about as many as the tests run."""
     counts = [int(a or b) for a, b in _TEST_COUNT.findall("\n".join(outline.texts[-30:]))]
     alike, reporting = defaultdict(list), False
     for row in outline.rows[Kind.TEXT] if max(counts, default=0) >= _MANY else ():
@@ -117,7 +117,7 @@ def _progress(folding: Folding, outline: Outline) -> None:
 
 
 def _logs(folding: Folding, outline: Outline) -> None:
-    """A logger's lines are grouped by template. With only a clock, their words must all agree."""
+    """Fold log lines by template. Lines with only a timestamp must agree in all their words."""
     logged = [(row, outline.alarms[row], outline.texts[row]) for row in outline.rows[Kind.LOGGED]]
     stamped = defaultdict(list)
     for row in folding.open(Kind.TEXT):
@@ -158,7 +158,7 @@ def _examples(family: Family, failed: bool) -> Iterator[int]:
 
 
 def _counted(folding: Folding, outline: Outline, is_run: bool) -> None:
-    """Runs of one sentence in which only a counter moves, by one at a time, or nothing does."""
+    """Fold runs of one sentence that is repeated exactly, or with one counter rising by one."""
     runs: list[list[int]] = []
     for row in folding.open(Kind.TEXT):
         if runs and runs[-1][-1] == row - 1 and _counts_on(*outline.texts[row - 1 : row + 1]):
@@ -181,7 +181,7 @@ def _counts_on(before: str, after: str) -> bool:
 
 
 def _duplicates(folding: Folding, outline: Outline) -> None:
-    """In a run that is known to be one, the later copies of a line that it prints many times."""
+    """Hide the later copies of a line that a test or build run prints many times."""
     copies = defaultdict(list)
     for row in folding.open(Kind.TEXT):
         if outline.alarms[row] is not Alarm.FAILURE:

@@ -73,7 +73,7 @@ class Outline:
             crossed = self.bare[below].lstrip().startswith("×")
             self.alarms[row] = Alarm.FAILURE if crossed else self.alarms[below]
         self.rows: list[list[int]] = [[] for _ in Kind]
-        """By kind."""
+        """The indexes of the rows of each `Kind`."""
         for row, kind in enumerate(self.kinds):
             self.rows[kind].append(row)
 

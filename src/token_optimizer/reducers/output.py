@@ -47,7 +47,7 @@ class Output:
         return Outline(self.sheet.rows)
 
     def once(self, analyse: Callable[[Output], T]) -> T:
-        """What `analyse` finds, kept because a text is cut again if it misses its budget."""
+        """Return `analyse(self)`, cached because a text is cut again if it misses its budget."""
         if analyse not in self._found:
             self._found[analyse] = analyse(self)
         return cast(T, self._found[analyse])

@@ -28,7 +28,7 @@ _LEAST_REFS = 10
 
 
 def reduce_html(output: Output, budget: int | None) -> str | None:
-    """Takes a whole page, unless it is a file or was piped through something."""
+    """Turn a whole HTML page into Markdown, unless it is a file or was piped through a filter."""
     text = output.text
     if not (opening := "<" in text[:3000] and _OPENING.search(text, 0, 3000)):
         return None
@@ -48,7 +48,7 @@ def reduce_html(output: Output, budget: int | None) -> str | None:
 
 
 def _markdown(page: str) -> str | None:
-    """None if a word of the page would be lost, or if scripts draw all of it."""
+    """Convert a page. Returns None if a word would be lost, or if scripts draw all of it."""
     import html_to_markdown
 
     markup = _UNSHOWN.sub(_data_block, page) if "<" in page else ""
@@ -67,7 +67,7 @@ def _markdown(page: str) -> str | None:
 
 
 def _data_block(found: re.Match[str]) -> str:
-    """A script that holds JSON is part of the page's content."""
+    """Keep a script that holds JSON, which is page content. Drop other scripts and styles."""
     is_data = "json" in (found[2] or "").lower()
     return f"<pre>{html.escape(found[3], quote=False)}</pre>" if is_data else ""
 
@@ -108,7 +108,7 @@ class _Labels:
 
 
 def reduce_snapshot(output: Output, budget: int | None) -> str | None:
-    """Takes a page's accessibility tree. Every name, state and ref stays, at its depth."""
+    """Restate a page's accessibility tree. Every name, state and ref stays, at its depth."""
     text = output.text
     if text.count("[ref=") < _LEAST_REFS:
         return None

@@ -21,7 +21,7 @@ _LEAST_RUN, _LEAST_INSTALLED = 3, 20
 
 
 def reduce_paths(output: Output, budget: int | None) -> str | None:
-    """Takes `path:line:text` from a search, lists of paths, and `ls -l`."""
+    """Reduce `path:line:text` from a search, lists of paths, and `ls -l`."""
     if output.is_file or sheet.is_large(output.text):
         return None
     lines = sheet.lines(output.text)
@@ -41,7 +41,7 @@ def reduce_paths(output: Output, budget: int | None) -> str | None:
 
 
 def _by_file(lines: list[str]) -> Iterator[str]:
-    """As ripgrep prints to a terminal: the file's name, its lines, and a blank line."""
+    """Group matches as ripgrep does on a terminal: the file's name, its lines, a blank line."""
     files = [found[1] if (found := _MATCH.match(line)) else "" for line in lines]
     for at in range(1, len(lines) - 1):
         if lines[at] == "--" and files[at - 1] == files[at + 1]:
@@ -59,7 +59,7 @@ def _by_file(lines: list[str]) -> Iterator[str]:
 
 
 def _listing(output: Output, lines: list[str]) -> str:
-    """Installed and generated folders go, unless the call names them."""
+    """Group paths by folder. Installed and generated folders go, unless the call names them."""
 
     def installed(line: str) -> str:
         found = _INSTALLED.search(line) if output.asked is Asked.RUN else None
@@ -79,7 +79,7 @@ def _listing(output: Output, lines: list[str]) -> str:
 
 
 def _by_folder(lines: list[str]) -> Iterator[str]:
-    """In the shell's own notation: `src/{a.py,b.py}`."""
+    """Group paths in the shell's own notation: `src/{a.py,b.py}`."""
     parts = ((line, _PATH.fullmatch(line)) for line in lines)
     for folder, group in groupby(parts, key=lambda pair: pair[1] and pair[1][1]):
         run = [line for line, _ in group]
@@ -90,7 +90,7 @@ def _by_folder(lines: list[str]) -> Iterator[str]:
 
 
 def _long_listing(lines: list[str]) -> Iterator[str]:
-    """The usual mode and owner are said once, and so is the date if most entries share it."""
+    """Restate `ls -l`, giving the usual mode and owner once, and the date if most share it."""
     entries = list(map(_LONG.fullmatch, lines))
     found = [entry for entry in entries if entry]
     owner = _usual([" ".join(entry[1].split()) for entry in found])

@@ -17,7 +17,7 @@ _RESTATED_CHARS, _DEEPEST = 1_000_000, 100
 
 
 def reduce_json(output: Output, budget: int | None) -> str | None:
-    """Takes text that is mostly JSON, but leaves a log in JSON Lines to be read as a log."""
+    """Reduce text that is mostly JSON. A log in JSON Lines is left to the noise reducer."""
     text = output.text
     if _is_log(text) or (budget is None and len(text) > _RESTATED_CHARS):
         return None
@@ -54,7 +54,7 @@ def _is_log(text: str) -> bool:
 
 
 def _cut(value: Any, rare: set[tuple[int, int]], budget: int) -> str | None:
-    """The most that fits. Names come first, then the records with a rare value, then any others."""
+    """Write as much as fits: records' names first, then those with a rare value, then others."""
     for named in (True, False):
         best, low, high = None, 0, 0
         while not high or high - low > max(1, low // 8):
@@ -110,7 +110,7 @@ def _odd(values: Sequence[Any]) -> set[int]:
 
 
 class _Pruner:
-    """Keeps `scale` items at the start of each list, and the rare ones. Strings grow with it."""
+    """Keeps each list's first `scale` items and its rare ones. `scale` also limits strings."""
 
     def __init__(self, rare: set[tuple[int, int]], scale: int, name_chars: int) -> None:
         self._rare, self._scale, self._name_chars = rare, scale, name_chars

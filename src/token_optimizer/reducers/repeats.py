@@ -85,7 +85,7 @@ class Index:
                 del self._places[gram]
 
     def name(self, copy: Copy) -> str:
-        """Which of the texts with its label it is. No cut changes the count from the newest."""
+        """Name a copy for the model, counting back from the newest, which no cut changes."""
         later = next(n for n, each in enumerate(reversed(self._alike[copy.label])) if each is copy)
         if later:
             return f"an earlier {copy.label}, {later + 1} such back from here"
@@ -163,7 +163,7 @@ def _unbroken(numbers: Sequence[int], start: int, end: int) -> Iterator[tuple[in
 
 @lru_cache(maxsize=8)
 def split_lines(text: str) -> tuple[Sequence[str], Sequence[str]]:
-    """The lines of a text, and the same without their numbers. Each new result is asked thrice."""
+    """A text's lines, and the same without line numbers. Cached, as several steps ask."""
     return (lines := text.split("\n")), without_numbers(lines)
 
 

@@ -98,7 +98,7 @@ def _cut(text: str, sign: str, start: int) -> tuple[list[str], list[int]]:
 
 
 def _cleaned(sheet: Sheet) -> Sheet:
-    """A line that was redrawn starts at its last state, so that the others show as a gap."""
+    """Strip colours, and keep only the last state of a redrawn line. The others become a gap."""
     rows, text = sheet.rows, sheet.source
     for i, row in enumerate(rows if "\r" in text else ()):
         skipped = _redrawn(row := row.rstrip("\r")) if "\r" in row else 0

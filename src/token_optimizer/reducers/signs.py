@@ -1,4 +1,4 @@
-"""The few conventions that most programs share: how they say failed, passed, where and whose.
+"""Patterns that most programs share: for failures, passes, progress, locations and libraries.
 
 A line goes only if it bears a sign of noise, so one in a form that is not listed here stays.
 """

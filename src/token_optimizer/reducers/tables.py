@@ -22,7 +22,7 @@ _LEAST_ROWS, _LARGEST = 8, 16_000_000
 
 
 def reduce_table(output: Output, budget: int | None) -> str | None:
-    """Takes delimited or aligned columns under a header."""
+    """Reduce a table: delimited or aligned columns under a header."""
     text = output.text
     titled = budget is None  # Rows with no header are cut like a table's, but never restated.
     if len(text) > _LARGEST or not _cells(sheet.lines(text[:20_000])[:60], titled)[0]:
@@ -73,7 +73,7 @@ def _telling_rows(output: Output) -> dict[int, Rank]:
 
 
 def _cut(text: str, telling: dict[int, Rank], budget: int) -> str:
-    """Those rows, and as many others as fit from the start and the end."""
+    """Keep the `telling` rows, and as many others as fit from the start and the end."""
     edges = list(accumulate(map((1).__add__, map(len, text.split("\n"))), initial=0))
     count = len(edges) - 1 - text.endswith("\n")
     reach = min(count, bisect(edges, budget))

@@ -71,7 +71,10 @@ def families(lines: Iterable[tuple[int, Hashable, str]]) -> list[Family]:
 
 
 def _merged(cluster: list[Family]) -> list[Family]:
-    """A few wordings are so many messages. Many show that a word is a value, such as a name."""
+    """Merge similar families if there are many: the word that differs is then a value.
+
+    A few are kept apart, as different messages.
+    """
     if len(cluster) <= _MOST_WORDINGS:
         return cluster
     return [Family(cluster[0].template, {r: t for each in cluster for r, t in each.tokens.items()})]
