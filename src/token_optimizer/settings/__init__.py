@@ -17,7 +17,7 @@ __all__ = ["ROW", "SWITCHED_OFF", "Settings", "validate"]
 ROW = "dsh-token-optimizer"
 provides = "settings"
 SWITCHED_OFF = {"keepTools": ["*"], "compaction": False}
-"""Under these, nothing more is cut."""
+"""The settings under which nothing more is cut."""
 
 
 class Settings(Mapping[str, Any]):
@@ -27,7 +27,7 @@ class Settings(Mapping[str, Any]):
         self._values = values
         self.home = home
         self.store_url = store_url
-        """With its password, which the value of `store` lacks."""
+        """The store's URL with its password, which the value of `store` lacks."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any], home: Path) -> Settings:
@@ -36,7 +36,10 @@ class Settings(Mapping[str, Any]):
         return cls(complete(config, home) | {"store": url and store.shown(url)}, home, url)
 
     def frozen(self) -> dict[str, Any]:
-        """What a session keeps from its start. An archive within the home moves with it."""
+        """The settings that a session keeps from its start.
+
+        An `archiveRoot` inside the home is made relative, so that it moves with the home.
+        """
         values = {key: value for key, value in self.items() if key not in LIVE}
         if (root := Path(values["archiveRoot"])).is_relative_to(self.home):
             values["archiveRoot"] = root.relative_to(self.home).as_posix()
@@ -61,7 +64,7 @@ class Settings(Mapping[str, Any]):
         return self._matching("models", model or "")
 
     def _matching(self, key: str, name: str) -> dict[str, Any]:
-        """Where patterns disagree, the later one stands."""
+        """Merge the entries of setting `key` whose pattern matches `name`. Later ones win."""
         matching = (keys for pattern, keys in self[key].items() if _any_of(pattern).match(name))
         return {key: value for keys in matching for key, value in keys.items()}
 

@@ -116,7 +116,10 @@ def _check_order(key: str, stage: Document) -> Document:
 
 
 def _migrated(old: Document) -> Document:
-    """A number of turns says nothing about calls, so the calls to keep become the default."""
+    """Upgrade a document to version 3.
+
+    A number of turns says nothing about calls, so the number of calls to keep becomes the default.
+    """
     history = {_SUCCESSORS.get(name, name): value for name, value in old["history"].items()}
     history["keepRecentToolCalls"] = DEFAULT["history"]["keepRecentToolCalls"]
     tail_trim = dict(DEFAULT["tailTrim"])

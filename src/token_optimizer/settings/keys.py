@@ -15,7 +15,7 @@ LIVE = (
     *("compaction", "auto", "ageing", "keepTools", "tools", "models", "prices"),
     *("store", "memoryMb", "retentionDays"),
 )
-"""Keys that reach every session from the next load. A session freezes the rest."""
+"""Keys whose changes reach existing sessions at the next load. A session freezes the rest."""
 
 INSTRUCTION_TOOLS = [
     *("ask_user*", "askuser*", "ask_followup*", "question", "request_user_input"),

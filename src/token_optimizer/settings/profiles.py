@@ -36,9 +36,9 @@ class Policy:
     keep_tokens: int = 64_000
     tail_trim_trigger: int | None = None
     deadline: int | None = None
-    """The pressure at which History gets its last chance before a summary."""
+    """The prompt size at which History gets its last chance before a summary."""
     capacity: int | None = None
-    """The pressure from which room matters more than the cache."""
+    """The prompt size from which room matters more than the cache."""
     source: str = "fixed-preset"
     """Where History's numbers came from."""
 
@@ -112,7 +112,7 @@ def _linked(profile: str, threshold: int) -> Policy:
 
 
 def _overridden(policy: Policy, settings: Mapping[str, Any]) -> Policy:
-    """Keys change the numbers of the stages that the profile has, and turn on no other."""
+    """Apply the user's numbers to the stages that the profile has. No other is turned on."""
     changes: dict[str, Any] = {}
     for stage in ("native", "fresh", "aggregate"):
         if getattr(policy, stage) and (trigger := settings[f"{stage}TriggerTokens"]):

@@ -16,7 +16,7 @@ MAX_INTEGER = 2**53 - 1
 
 
 class BadKey(ConfigError):
-    """One key is wrong. Whoever knows the file and the row adds them.
+    """One key is wrong. A caller that knows the file and the row adds them to the message.
 
     `facts` is the problem as data, for a form to put in its own words: a `kind`, and its numbers.
     `others` are the further mistakes that the same check found.

@@ -29,6 +29,6 @@ def from_environment() -> str | None:
 
 
 def shown(url: str) -> str:
-    """Its host and database, and neither its user nor its options."""
+    """The URL as it may be shown: its host and database, without user, password or options."""
     found = _URL.fullmatch(url)
     return f"postgresql://{found[1] if found and '@' not in url.partition('?')[2] else '...'}"
