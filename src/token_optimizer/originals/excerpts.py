@@ -31,7 +31,7 @@ class Document:
 
     @cached_property
     def readable(self) -> Document:
-        """The text whose lines gap marks count: this one, unless it is JSON around some text."""
+        """The text whose lines gap marks refer to: this one, unescaped if it is text in JSON."""
         text = unescape(self.text)
         return self if text is self.text else Document(text)
 
@@ -82,7 +82,7 @@ class Document:
 
 
 def _any_spelling(query: str) -> re.Pattern[str]:
-    """JSON may have spaces around its punctuation, and may write any character as an escape."""
+    """A pattern for `query` in JSON, which may add spaces or write characters as escapes."""
     parts: list[str] = []
     for token in re.findall(r"\s*[,:{}\[\]]\s*|.", query, re.DOTALL):
         if (mark := token.strip()) and mark in ",:{}[]":
@@ -95,7 +95,7 @@ def _any_spelling(query: str) -> re.Pattern[str]:
 
 
 def window(text: str, offset: int, limit: int) -> str:
-    """Nothing follows the content, so consecutive windows rebuild the text exactly."""
+    """A header, then a slice with nothing after it, so that windows rebuild the text exactly."""
     content = text[offset : offset + limit]
     end = min(len(text), offset + len(content))
     return f"Retrieved chars {offset}-{end} of {len(text)}.\n{content}"
@@ -211,5 +211,5 @@ def _is_unescaped(document: Document) -> bool:
 
 
 def _fold(text: str) -> str:
-    """Lower case with every offset kept: one capital lowers to two characters, one by position."""
+    """Lower case that keeps every offset: `İ` would grow, and `Σ` lowers by its position."""
     return text.replace("İ", "i").lower().replace("ς", "σ")

@@ -14,7 +14,7 @@ from token_optimizer.reducers.output import Output
 from token_optimizer.reducers.pipeline import reduce
 
 MAX_CHARS = 44_000
-"""The most in one reply. Claude Code passes on 45,000 characters from a tool, and others more."""
+"""The most characters in one reply. Claude Code passes on 45,000 from a tool, others more."""
 MAX_QUERY_CHARS = 256
 _SEARCH_CHARS = 8000
 _RESTATED_CHARS = 1_000_000
@@ -22,7 +22,7 @@ _MOST_COPIES = 400
 
 
 class BadSelection(ValueError):
-    """The message says what to send instead."""
+    """The retrieval's arguments are wrong. The message says what to send instead."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Selection:
     offset: int = 0
     limit: int = 0
     is_window: bool = False
-    """An offset was given, if only 0, and no other way to choose."""
+    """Whether an offset, even 0, was the only thing given to choose by."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Selection:
