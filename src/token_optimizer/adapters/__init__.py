@@ -1,4 +1,4 @@
-"""Hosts and frameworks: translation only, no policy. Here is the glue that they share."""
+"""Adapters for hosts and frameworks, and the code that they share. They hold no policy."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def send(
 ) -> T:
     """`ask` the model with the prepared request, and with a smaller one if it finds that too long.
 
-    In place of `messages`, `tools` and `system`, it takes a whole request body.
+    A whole request body may be given as `messages`, with no `tools` or `system`.
     """
     sent: Any
     if isinstance(messages, Mapping):
@@ -129,19 +129,22 @@ def other_model(request: SummaryRequest, session: Session) -> str | None:
 
 
 def summary_limit(request: SummaryRequest, thinking: Mapping[str, Any] | None) -> int:
-    """Anthropic refuses a limit within its thinking budget, so such a budget comes on top."""
+    """The summary's token limit, plus the thinking budget if that would fill it.
+
+    Anthropic refuses a limit that is not above the budget.
+    """
     budget: int = (thinking or {}).get("budget_tokens") or 0
     return request.max_tokens + (budget if budget >= request.max_tokens else 0)
 
 
 def summary(text: str, usage: Usage | None, *, called: bool, cut_off: bool = False) -> Summary:
-    """A model that `called` a tool has carried on with the work, and its words are no summary."""
+    """Build a `Summary`. It is empty if the model `called` a tool, and so went on working."""
     return Summary("" if called else text, usage, cut_off)
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around a framework's imports, to say how to get the framework."""
+    """Wrap a framework's imports, to say how to install it if they fail."""
     try:
         yield
     except ImportError as error:
@@ -151,5 +154,5 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 @cache
 def _default_host(home: Path) -> Host:
-    """Shared, so that a server which builds an agent for each request opens the log once."""
+    """A shared host, so that a server which builds an agent per request opens the log once."""
     return Host.load(home=home)

@@ -43,7 +43,7 @@ with adapters.needs_extra("langchain"):
     from langgraph.constants import TAG_NOSTREAM
 
 STAMP = "token_optimizer_session"
-"""The key of a reply's `response_metadata` that names its session. No provider is sent it."""
+"""The key in a reply's `response_metadata` that names its session. Providers never get it."""
 
 _QUIET: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "token-optimizer summary"}
 _LIMIT_FIELDS = ("max_tokens", "max_output_tokens", "num_predict")
@@ -57,7 +57,10 @@ _CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
 
 
 class TokenOptimizer(AgentMiddleware[Any, Any]):
-    """Each thread is a session. The graph's state keeps the originals. List it last."""
+    """Middleware that optimizes an agent's requests. List it last.
+
+    Each thread is a session. The graph's state keeps the originals.
+    """
 
     def __init__(self, host: Host | None = None, *, context_window: int | None = None) -> None:
         self._sessions = adapters.Sessions(_FORMAT, host, context_window)
@@ -154,7 +157,7 @@ def _session_id(messages: Sequence[BaseMessage]) -> str:
 
 
 def _with_caching(session: Session, request: ModelRequest) -> ModelRequest:
-    """Claude caches nothing unless it is asked to. A `cache_control` of None turns that off."""
+    """Turn on Claude's cache, which is off unless asked for. `cache_control=None` opts out."""
     model, settings = request.model, request.model_settings
     is_anthropic = any(each.__name__ == "ChatAnthropic" for each in type(model).__mro__)
     if not (is_anthropic and session.agent.traits.cache == "anthropic"):
@@ -265,7 +268,10 @@ class _Format:
         return HumanMessage(text)
 
     def arrange(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """For Claude, LangChain refuses a system message that stands between two of the user's."""
+        """Move user messages ahead of system ones, as LangChain requires for Claude.
+
+        It refuses a system message that stands between two of the user's.
+        """
         arranged: list[BaseMessage] = []
         for message in messages:
             at = len(arranged)
@@ -307,7 +313,7 @@ def _reply(message: AIMessage) -> Node:
 
 
 def _native(block: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A standard block, with what the provider's own block said in the place where it said it."""
+    """Convert a LangChain standard block back to the fields of the provider's own block."""
     if block.get("type") == "non_standard":
         return cast(Mapping[str, Any], block["value"])
     if block.get("type") == "server_tool_result":
@@ -316,7 +322,10 @@ def _native(block: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _is_claude_thinking(block: str | Mapping[str, Any], message: BaseMessage) -> bool:
-    """Other providers want their signed reasoning back whatever has changed before it."""
+    """Whether a block is Claude's thinking, the only signed reasoning that we remove.
+
+    Other providers want theirs back whatever has changed before it.
+    """
     if isinstance(block, str) or (kind := _native(block).get("type")) not in _REASONING:
         return False
     about = message.response_metadata

@@ -46,7 +46,7 @@ with adapters.needs_extra("openai-agents"):
 
 A = TypeVar("A", bound=Agent[Any])
 STAMP = "token_optimizer_session"
-"""The key of an item's `provider_data` that names its session. The SDK sends no provider that."""
+"""The key in an item's `provider_data` that names its session. Providers never get it."""
 
 _STAMPED = (
     "message",
@@ -66,7 +66,7 @@ _callers: dict[int, Session] = {}
 
 
 def optimize(agent: A, host: Host | None = None, *, context_window: int | None = None) -> A:
-    """Change `agent`, and those that it hands off to, in place, and return it."""
+    """Optimize `agent` and those that it hands off to, in place, and return it."""
     if not isinstance(agent, Agent):
         raise TypeError(f"`optimize` takes an Agent, not {type(agent).__name__}")
     run_loop.get_model = _get_model
@@ -78,7 +78,7 @@ class _Sessions(adapters.Sessions):
     def __init__(self, host: Host | None, context_window: int | None) -> None:
         super().__init__(_FORMAT, host, context_window)
         self.last_calls: OrderedDict[str, dict[str, Call]] = OrderedDict()
-        """By session. A history that the server holds brings results without their calls."""
+        """Each session's last calls. With a history on the server, results come without calls."""
 
 
 class _Tool(FunctionTool):
@@ -129,7 +129,7 @@ class _Optimized(Model):
     _get_request_settings = property(attrgetter("wrapped._get_request_settings"))
 
     def _supports_default_prompt_cache_key(self) -> bool:
-        """Asks the runner for that key, which is all that a model is told of the SDK's session."""
+        """Ask the runner for a cache key, a model's only way to learn the SDK's session."""
         return True
 
     async def get_response(self, *positional: Any, **named: Any) -> ModelResponse:
@@ -177,7 +177,7 @@ def _failure(event: Any) -> Exception | None:
 
 
 def _with_caching(model: Model, settings: ModelSettings) -> ModelSettings:
-    """Claude caches nothing unless it is asked to. The SDK reaches it through LiteLLM."""
+    """Turn on Claude's cache, which is off unless asked for. The SDK reaches it by LiteLLM."""
     given = settings.extra_args or {}
     is_litellm = any(each.__name__ == "LitellmModel" for each in type(model).__mro__)
     if not is_litellm or any(key.startswith("cache_control") for key in given):
@@ -250,7 +250,10 @@ class _Turn:
             self.session.record_usage(usage)
 
     def _sdk_session(self) -> str | None:
-        """The runner's cache key, if made from a `Session`. Only a model that wants it keeps it."""
+        """The session id from the runner's cache key, if the key was made from an SDK `Session`.
+
+        The key is removed from the request unless the wrapped model supports it.
+        """
         settings = self.request["model_settings"]
         extra = dict(settings.extra_args or {})
         if not str(key := extra.pop(_CACHE_KEY, "")).startswith("agents-sdk:"):
@@ -267,7 +270,7 @@ class _Turn:
         return next((mark[STAMP] for mark in marks if STAMP in mark), None)
 
     def _new_item(self, item: Any) -> Any:
-        """An item bound for the server's history. A result whose call is unknown stays whole."""
+        """Reduce an item for a history on the server. One whose call is unknown stays whole."""
         calls, parts = (
             self._owner.sessions.last_calls.get(self.session.id, {}),
             responses.read(item),

@@ -39,11 +39,14 @@ with adapters.needs_extra("pydantic-ai"):
     from pydantic_ai.usage import RequestUsage
 
 _NOTE_TIME = datetime.fromtimestamp(0, UTC)
-"""A note is made anew for each request, and has to be the same message each time."""
+"""A fixed timestamp, as a note is made anew for each request and must be the same each time."""
 
 
 class TokenOptimizer(AbstractCapability[Any]):
-    """Each `conversation_id` is a session. The run's own history keeps the originals."""
+    """A capability that optimizes an agent's requests.
+
+    Each `conversation_id` is a session. The run's own history keeps the originals.
+    """
 
     def __init__(self, host: Host | None = None, *, context_window: int | None = None) -> None:
         self._sessions = adapters.Sessions(_FORMAT, host, context_window)
@@ -146,7 +149,7 @@ class _Optimized(WrapperModel):
         return bool(self._history and await self._session.arecover_overflow(self._history))
 
     def _with_caching(self, settings: ModelSettings | None) -> ModelSettings | None:
-        """Claude caches nothing unless it is asked to. A cache setting of the user's stands."""
+        """Turn on Claude's cache, which is off unless asked for, if the user has not set it."""
         given = {**(self.settings or {}), **(settings or {})}
         if not is_claude(self.model_name) or any("cache" in key for key in given):
             return settings
@@ -285,7 +288,10 @@ def _reply(message: ai.ModelResponse) -> Node:
 
 
 def _is_claude_thinking(part: ai.ModelResponsePart, message: ai.ModelResponse) -> bool:
-    """Other providers want their signed reasoning back whatever has changed before it."""
+    """Whether a part is Claude's thinking, the only signed reasoning that we remove.
+
+    Other providers want theirs back whatever has changed before it.
+    """
     if not (isinstance(part, ai.ThinkingPart) and part.signature):
         return False
     return part.provider_name == "anthropic" or is_claude(message.model_name)

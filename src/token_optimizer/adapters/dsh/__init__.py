@@ -1,1 +1,4 @@
-"""DeepSeek Harness (DSH): a JavaScript bundle inside it, and the Python child that decides."""
+"""DeepSeek Harness (DSH): the *bundle*, a JavaScript plugin, and its Python child process.
+
+The bundle runs inside DSH and applies the edits. The child decides them.
+"""

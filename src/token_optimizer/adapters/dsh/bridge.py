@@ -1,4 +1,4 @@
-"""What the bundle can ask for. Each request carries the row's `config`, so a restart loses none."""
+"""Handles the bundle's requests. Each carries the row's `config`, so a restart loses nothing."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ class Bridge:
         raise ConfigError("the bundle is of another version; run `token-optimizer dsh install`")
 
     def _host(self, request: Json) -> tuple[Host, str | None]:
-        """The host for the row, and its mistakes. With any, nothing is cut but retrieval works."""
+        """The row's host and mistakes. If it has any, nothing is cut, but retrieval works."""
         given = request["config"], request.get("rowKeys", ())
         with self._lock:
             if (key := json.dumps(given)) not in self._hosts:

@@ -87,7 +87,7 @@ def _skipped(complaints: str) -> Iterator[Finding]:
 
 
 def _rivals(rows: list[Any]) -> Finding:
-    """Known by name: there is no telling from outside what a plugin does."""
+    """Look for other compression plugins, by name, as nothing else shows what a plugin does."""
     others = (row for row in rows if not row.get("name", "").startswith("@deepseek-ai/"))
     rivals = [
         f"{row.get('id')} ({row.get('name')})"

@@ -193,7 +193,7 @@ def _missing_tokenizer(settings: Settings, model: Json) -> Json | None:
 
 
 def _edits(saved: Any, config: Json) -> Iterator[Json]:
-    """DSH's operations, key by key, so that a `!!js` expression in another key stays one."""
+    """The changes as DSH's operations, key by key, so that other keys keep their `!!js` code."""
     if not isinstance(saved, dict):
         yield {"op": "set", "path": [], "value": config}
         return

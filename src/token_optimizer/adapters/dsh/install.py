@@ -19,7 +19,7 @@ from token_optimizer.settings import ROW
 
 BUNDLE = Path(__file__).parent / "bundle"
 RECEIPT = "installed.json"
-"""Beside the copied bundle: the Python to start, and the profile's manifest as we found it."""
+"""The file beside the copied bundle that names our Python and holds the original manifest."""
 _BOOT_SECONDS = 120
 
 
@@ -48,7 +48,7 @@ class Profile:
         return self.manifest.parent / "node_modules" / ROW
 
     def receipt(self) -> dict[str, str]:
-        """Empty unless our bundle is there."""
+        """What `install` recorded. Empty if our bundle is not there."""
         try:
             return dict(json.loads((self.bundle / RECEIPT).read_bytes()))
         except (OSError, ValueError):
@@ -161,7 +161,7 @@ def _dumped(manifest: dict[str, Any]) -> str:
 
 
 def _replace(path: Path, text: str) -> None:
-    """A half-written manifest would keep the profile from booting."""
+    """Replace a file atomically, as a half-written manifest would keep the profile from booting."""
     path = path.resolve()
     temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     temporary.write_bytes(text.encode())

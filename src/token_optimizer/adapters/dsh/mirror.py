@@ -13,7 +13,7 @@ from token_optimizer.values import Node, Summary, SummaryRequest, Usage
 
 
 class Mirror:
-    """The bundle sends one request at a time for each session, so nothing here is locked."""
+    """One DSH session. The bundle sends it one request at a time, so nothing here is locked."""
 
     session: Session
 
@@ -45,7 +45,7 @@ class Mirror:
         return [] if smaller is None else list(self._rewrites(self.session.surface))
 
     def reply(self, usage: Json | None, first: bool) -> None:
-        """The model has replied. DSH shows its `first` request only now, so that is counted now."""
+        """Record a reply. DSH shows its `first` request only now, so that is counted here too."""
         if first:
             self.session.prepare(self._history[:-1], self._tools)
         self.session.record_usage(_usage(usage))

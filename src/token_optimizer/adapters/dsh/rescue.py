@@ -1,4 +1,4 @@
-"""Naming what DSH's own pruner and summaries cut.
+"""Letting the model retrieve what DSH's own pruner and summaries cut.
 
 They keep the original only in DSH's log, out of the model's reach. It is archived from there, and
 what replaced it is given the id.
