@@ -19,7 +19,7 @@ _COMMANDS = {
     "dsh": "dsh install {} --profile web",
     "gemini-cli": None,
 }
-"""By the format of a log, with the place for options. Any other agent uses the proxy."""
+"""The command for each log format, with `{}` for options. Any other agent uses the proxy."""
 _REMARKS = {
     "run {} claude": "With a Claude subscription, put --rewrite-subscription before `claude`.",
     "dsh install {} --profile web": "In place of `web`, name the DSH profile that you use.",

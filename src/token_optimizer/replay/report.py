@@ -45,7 +45,7 @@ def is_idle(totals: Figures) -> bool:
 
 
 def saving(figures: Figures) -> float | None:
-    """In dollars, and negative for a loss. None if the prices are unknown."""
+    """The saving in dollars, negative for a loss. None if the prices are unknown."""
     return None if figures["bill"] is None else float(figures["baseline_bill"] - figures["bill"])
 
 
@@ -62,7 +62,7 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
     ours = [charge for call in calls for charge in call]
     theirs = [charge for each in sessions for charge in each.baseline]
     tokens, recorded = (sum(charge.prompt_tokens for charge in side) for side in (ours, theirs))
-    # Stand-in prices are no money, so sessions that have them stay out of a sum of real ones.
+    # Stand-in prices are only ratios, so sessions that use them stay out of a sum of real money.
     priced = [each for each in sessions if each.prices.known]
     bills = [_bills(each, profile) for each in priced or sessions]
     bill, baseline = map(sum, zip(*bills, strict=True))
@@ -92,7 +92,7 @@ def _figures(sessions: Sequence[Replayed], profile: str) -> Figures:
 
 
 def _bills(session: Replayed, profile: str) -> tuple[float, float]:
-    """With the profile, and with no policy."""
+    """A session's bill with the profile, and with no policy."""
     other = session.spending["other"]
     ours = sum(charge.cost for call in session.runs[profile].calls for charge in call)
     return ours + other, sum(charge.cost for charge in session.baseline) + other

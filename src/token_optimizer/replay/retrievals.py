@@ -23,9 +23,9 @@ from token_optimizer.values.results import RETRIEVAL_TOOLS
 LEAST_LINE_CHARS = 20
 _LEAST_NAME_CHARS = 7
 _SEARCHED_TEXTS = 300
-"""Of those that hold a quote's rarest word, so that a call costs no more as the history grows."""
+"""How many texts with a quote's rarest word to search, so that a call's cost stays bounded."""
 PAGE_CHARS, _LEAD_CHARS = 8192, 2000
-"""How far before the quoted text a retrieved page starts."""
+"""The size of a retrieved page, and how far before the quoted text it starts."""
 
 _WORD = re.compile(r"\w+")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -65,7 +65,7 @@ class _Index:
         self._by_word: defaultdict[str, list[str]] = defaultdict(list)
 
     def add(self, text: str) -> str:
-        """Returns the one copy of `text` that is kept, which compares quickly."""
+        """Index `text`. Returns the one copy of it that is kept, which compares quickly."""
         if text not in self._known:
             self._known[text] = text
             for word in set(_WORD.findall(text)):

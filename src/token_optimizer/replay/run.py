@@ -27,7 +27,7 @@ class Charge:
     prompt_tokens: int
     cost: float
     broke_cache: bool = False
-    """It changed a message that the provider still had cached."""
+    """Whether it changed a message that the provider still had cached."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Replayed:
     counter: tokens.Counter
     notes: tuple[str, ...]
     omitted_tokens: int | None
-    """The system prompt and tools that usage reveals. None if the log has no usage."""
+    """The tokens of system prompt and tools that only usage reveals. None if it has no usage."""
     binds_reasoning: bool
-    """Some reply has reasoning that an edit before it would invalidate."""
+    """Whether some reply has reasoning that an edit before it would invalidate."""
     spending: dict[str, float]
     """The bill with no policy, in parts."""
     baseline: list[Charge]
@@ -63,7 +63,7 @@ class Replayed:
 def replay(
     recording: Recording, sandboxes: Sequence[Sandbox], advance: Callable[[], None] = lambda: None
 ) -> Replayed:
-    """`advance` is called once for each recorded call and profile."""
+    """Replay a recording in each sandbox. `advance` is called once for each call and profile."""
     agent = Agent("replay", sandboxes[0].settings, None, recording.provider, recording.model)
     _await_tokenizer(agent)
     players = {each.settings["profile"]: _Player(recording, agent) for each in sandboxes}
@@ -91,7 +91,7 @@ def replay(
 
 
 def _await_tokenizer(agent: Agent) -> None:
-    """An agent's session downloads in the background; here that would change counts midway."""
+    """Download the tokenizer now. In the background, its arrival would change counts midway."""
     name, home = agent.settings["tokenizer"], agent.settings.home
     wanted = vocabularies.wanted(agent.provider, agent.model, name, home)
     if wanted and wanted.on_hub and not wanted.path.exists():
@@ -120,7 +120,11 @@ class _Player:
         return self._time
 
     def prices(self, reply: Reply) -> Prices:
-        """Those of the model that replied, if they are in the same unit as the session's."""
+        """The prices of the model that replied.
+
+        Unless both they and the session's are known, their units differ, and the session's are
+        used.
+        """
         own, usual = self._prices(reply.model or self._agent.model), self._agent.prices
         return own if own.known and usual.known else usual
 
@@ -137,7 +141,7 @@ class _Player:
         return Run(calls, _last_request(session)["threshold"])
 
     def _prompt(self) -> Prompt:
-        """A coding agent marks its system prompt and its last message, which leaves us one."""
+        """A prompt with the cache breakpoints that a coding agent sets, which leave us one."""
         recording = self._recording
         prompt = Prompt(self._history, None, recording.tools, model=recording.model, is_whole=True)
         if self._agent.traits.cache != "anthropic":

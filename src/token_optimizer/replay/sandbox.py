@@ -18,7 +18,7 @@ from token_optimizer.values.results import Artifact
 
 _STORES = ("archive", "sessionLog")
 _ROWS_LEFT_OUT = ("audit", "retention")
-"""One would report sessions that never ran, and the other would delete real ones."""
+"""`audit` would report sessions that never ran, and `retention` would delete real ones."""
 
 
 class Sandbox:
@@ -60,7 +60,7 @@ def _config(patches: Sequence[Patch]) -> Mapping[str, Any]:
 
 
 def _is_store(plugin: object) -> bool:
-    """Told by service and not by row, since the user may have mounted stores of their own."""
+    """Whether a plugin is a store. It goes by service, since users may mount their own stores."""
     return getattr(plugin, "provides", None) in _STORES or hasattr(plugin, "spill_store_save")
 
 

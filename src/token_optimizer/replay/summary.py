@@ -33,7 +33,7 @@ class Summary:
 
     @property
     def bill(self) -> tuple[str, str, str]:
-        """A label, an amount and a remark."""
+        """The bill, as a label, an amount and a remark."""
         amount = self.totals["baseline_bill"]
         if amount is None:
             return "Bill", "unknown", "no prices are known; pass --model, or set `prices`"
@@ -49,7 +49,7 @@ class Summary:
 
     @property
     def outcome(self) -> tuple[str, str, str]:
-        """The same for the saving, or the loss."""
+        """The saving or the loss, as a label, an amount and a remark."""
         label, saved = "Loss" if self.is_loss else "Saving", saving(self.totals)
         share, under = change(self.totals["bill_ratio"]), f"under the profile {self.profile}"
         if saved is None:
@@ -75,7 +75,7 @@ class Summary:
             yield "`--profile all` compares the profiles, and names the best."
 
     def assumptions(self) -> Iterator[str]:
-        """The few that every reader needs. The report has the rest."""
+        """The few assumptions that every reader needs. The report has the rest."""
         totals = self.totals
         before, after = totals["baseline_prompt_tokens"], totals["prompt_tokens"]
         yield "No model ran: the agent is assumed to act as it did, so the saving is an estimate."

@@ -18,7 +18,7 @@ class Table(NamedTuple):
 
 
 def profiles(summary: Summary) -> Table:
-    """The cheapest first. Those that lacked a tokenizer throughout are named in the summary."""
+    """A row for each profile, cheapest first, except those that never had a tokenizer."""
     tried = [(name, each) for name, each in summary.report["profiles"].items() if not is_idle(each)]
     rows = [
         _row(
@@ -34,7 +34,7 @@ def profiles(summary: Summary) -> Table:
 
 
 def sessions(summary: Summary) -> Table:
-    """The largest saving first, and the largest loss last."""
+    """A row for each session: the largest saving first, and the largest loss last."""
     named = zip(short_names(summary.report["sessions"]), summary.report["sessions"], strict=True)
     rows = [
         _row(summary, name, each, each["baseline_bill"], f"{each['calls']:,}")

@@ -82,7 +82,7 @@ class _Rollout:
         return self.draft
 
     def _drop_early(self) -> None:
-        """Usage that no reply claims is that of a compaction, or of a reply that was cut short."""
+        """Set aside usage with no reply: that of a compaction, or of a reply that was cut short."""
         self.draft.other_replies += filter(None, [self._early])
         self._early = None
 

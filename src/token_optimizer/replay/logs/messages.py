@@ -1,6 +1,6 @@
 """One logged message, in any provider's spelling, as Chat Completions messages.
 
-The way is one-way and for measuring only: cache markers and bookkeeping are dropped. Signatures
+The conversion is one-way, for measuring only: cache markers and bookkeeping are dropped. Signatures
 are kept, since their length tells how much reasoning is billed.
 """
 

@@ -23,7 +23,7 @@ from token_optimizer.values import Usage
 
 
 class Database:
-    """Its sessions one after another, each in the form of an export. It is opened read-only."""
+    """OpenCode's database, opened read-only. It yields each session in the form of an export."""
 
     unfinished = False
 
@@ -85,7 +85,7 @@ def read(records: Iterable[Json]) -> Iterator[Draft]:
 
 
 def _steps(parts: list[Json]) -> list[list[Json]]:
-    """Older versions log several requests in one message."""
+    """Split a message's parts by request, as older versions log several in one message."""
     steps: list[list[Json]] = [[]]
     for part in parts:
         if part["type"] == "step-start" and steps[-1]:
@@ -117,7 +117,7 @@ def _add_step(draft: Draft, info: Json, parts: list[Json]) -> None:
 
 
 def _reply(info: Json, step: Json) -> Reply:
-    """A fork gives its copies new ids, and keeps their times."""
+    """A step's `Reply`. Its id uses time and usage, as a fork gives its copies new ids."""
     tokens, created = step.get("tokens") or {}, (info.get("time") or {}).get("created")
     read, written = (count(tokens.get("cache"), key) for key in ("read", "write"))
     prompt = count(tokens, "input") + read + written

@@ -18,7 +18,7 @@ from token_optimizer.replay.logs.recording import (
 from token_optimizer.values import Usage
 
 _UNSENT = ("error", "aborted")
-"""pi leaves replies that stopped so out of later requests."""
+"""The stop reasons of the replies that pi leaves out of later requests."""
 
 
 def recognises(record: Any) -> bool:
@@ -60,7 +60,7 @@ def read(records: Iterable[Json]) -> Iterator[Draft]:
 
 
 def _live_branch(entries: list[Json]) -> set[int]:
-    """The numbers of its entries. The first version had no tree."""
+    """The indexes of the entries on the live branch. pi's first format had no tree."""
     numbers = {entry.get("id"): number for number, entry in enumerate(entries)}
     live, number = set[int](), len(entries) - 1
     while number >= 0 and number not in live:

@@ -56,7 +56,7 @@ class Recording:
     other_replies: tuple[Reply, ...] = ()
 
     def without_copies(self, seen: set[str]) -> "Recording":
-        """Without the replies whose ids are in `seen`. The others are added to it."""
+        """A copy without the replies whose ids are in `seen`. The others are added to `seen`."""
 
         def is_new(reply: Reply) -> bool:
             is_copy = reply.id in seen
