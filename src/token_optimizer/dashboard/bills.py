@@ -12,16 +12,16 @@ from token_optimizer.values.log import Figures
 
 @dataclass(frozen=True)
 class Bill:
-    """Money is None where prices are unknown."""
+    """The money of one session or of several. An amount is None where prices are unknown."""
 
     calls: int
     billed: float | None
     is_estimate: bool
-    """Some of `billed` is our forecast, as the provider's usage is missing."""
+    """Whether some of `billed` is our forecast, as the provider's usage is missing."""
     saved: float | None
     """Always an estimate, since the requests that it compares with were never sent."""
     parts: Mapping[str, float]
-    """They add up to `billed`."""
+    """`billed`, split by the keys of `spending.PARTS`."""
 
     @property
     def share_saved(self) -> float | None:
@@ -32,7 +32,7 @@ class Bill:
     def of(
         cls, figures: Figures, provider: str | None, own_prices: Mapping[str, float] | None
     ) -> Bill:
-        """From a projection. A proxy also bills the calls that it passes on unchanged."""
+        """The bill in a projection's figures. A proxy also bills calls that it left unchanged."""
         saved, proxy = figures["netMoney"], figures.get("proxy")
         billed = None if saved is None else figures["baselineMoney"] - saved
         steps = 0 if billed is None else billed - figures["summaryMoney"]

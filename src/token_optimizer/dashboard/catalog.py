@@ -47,7 +47,7 @@ class Catalog:
         return id.startswith(self.prefix)
 
     def records(self) -> list[Record]:
-        """The most recently used first."""
+        """The sessions' records, the most recently used first."""
         return self._host.log.records(self.prefix)
 
     def record(self, id: str) -> Record:
@@ -62,7 +62,7 @@ class Catalog:
         return entries
 
     def entry(self, record: Record) -> Entry:
-        """Figures that an older release stored are folded from the events, so they are kept."""
+        """A session's entry. It is cached, as an older release's figures need every event read."""
         known = self._entries.get(record.id)
         if known and known.record.updated == record.updated:
             return known
@@ -76,7 +76,7 @@ class Catalog:
         return Timeline(self._host.log.events(record.id))
 
     def original(self, record: Record, spill: str) -> Artifact:
-        """Only what this session could itself retrieve. Raises `ArchiveError`."""
+        """Load a text that this session could itself retrieve. Raises `ArchiveError`."""
         return self._host.context.load(self._host.agent_of(record), spill)
 
     def check_log(self, reopen: bool) -> None:

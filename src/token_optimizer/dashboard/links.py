@@ -27,7 +27,7 @@ class Rows(Generic[T]):
 
 @dataclass(frozen=True)
 class Address:
-    """Where the reader is. The token travels in every link, as a cookie would reach other ports."""
+    """The current page's URL. Every link carries the token, as a cookie would reach other ports."""
 
     path: str
     query: Mapping[str, str]

@@ -21,7 +21,7 @@ _PICTURES = {
 
 
 def render(template: str, live: bool = False, **values: object) -> str:
-    """A `live` page asks the server for changes."""
+    """Render a template. A `live` page asks the server for changes."""
     return _templates().get_template(template).render(values, live=live)
 
 

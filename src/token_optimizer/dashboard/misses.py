@@ -23,7 +23,7 @@ class Miss:
     cause: str
     """A key of `CAUSES`."""
     tokens: int
-    """Those that had been sent before, and were not read from the cache."""
+    """The tokens that had been sent before, and were not read from the cache."""
     pause: float
     """The seconds since the request before."""
 
@@ -37,7 +37,10 @@ class Miss:
 def miss_of(
     request: Event[events.Request], billed: Usage, previous: Event[events.Request], sent: int
 ) -> Miss | None:
-    """`sent` is how many of the previous prompt's tokens are left after our cuts."""
+    """The request's cache miss, or None if it had none.
+
+    `sent` is how many of the previous prompt's tokens are left after our cuts.
+    """
     forecast, sent = Forecast(**request.data["forecast"]), min(sent, billed.prompt)
     lost, least = sent - billed.cache_read, max(_LEAST_TOKENS, _LEAST_SHARE * sent)
     if lost < least or forecast.writes == "uncached":  # The latter: this provider has no cache.
@@ -56,5 +59,5 @@ def miss_of(
 
 
 def _extends(cache: events.Cache, previous: events.Cache) -> bool:
-    """A request keeps the end of the one before among its cache entries, if it starts with it."""
+    """Whether a request starts with the one before, whose end is then among its cache entries."""
     return all(end in cache["entries"] for end in previous["entries"][:1])

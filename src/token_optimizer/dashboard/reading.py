@@ -20,7 +20,7 @@ class Line:
     offset: int
     text: str
     is_rest: bool = False
-    """The line began before `offset`."""
+    """Whether the line began before `offset`."""
 
     def pieces(self, query: str = "") -> list[tuple[str, str, int]]:
         """Its text in pieces, each with its offset and its kind: `match`, `id` or none."""

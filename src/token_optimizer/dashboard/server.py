@@ -39,7 +39,7 @@ _PRIVATE = {
 
 
 def application(host: Host, token: str, prefix: str = "") -> Starlette:
-    """It shows only the sessions whose id starts with `prefix`."""
+    """The dashboard's app. It shows only the sessions whose id starts with `prefix`."""
     answer = partial(_answer, Catalog(host, prefix), token)
     routes = [Route(path, partial(answer, *page)) for path, page in _PAGES.items()]
     # Another site's name can be made to point here, so only our own names are answered.
@@ -77,6 +77,6 @@ def _answer(catalog: Catalog, token: str, page: Page, live: bool, request: Reque
 
 
 def _version(catalog: Catalog, address: Address) -> str:
-    """Differs whenever the page's sessions do."""
+    """An ETag that changes whenever the page's sessions do."""
     shown = [catalog.record(address.text("id"))] if "id" in address.query else catalog.records()
     return f'"{hash(tuple(record.updated for record in shown))}"'

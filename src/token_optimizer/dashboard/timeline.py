@@ -24,7 +24,7 @@ class Change:
     how: str
     text: str
     tool: str
-    """For a summary or a note, how many messages it stands for."""
+    """The tool's name or, for a summary or a note, how many messages it stands for."""
     subject: str
     """The call's command or file. Empty if the log does not have it."""
     originals: Mapping[str, str]
@@ -38,7 +38,7 @@ class _Result:
     subject: str
     chars: int
     tokens: int
-    """Of the form that requests carry now."""
+    """The tokens of the result as requests now carry it."""
     sent: bool = False
 
 
@@ -82,7 +82,7 @@ class Timeline:
             self._list(str(event.seq), data["edit"])
 
     def _cut(self, event: Event[events.Cut]) -> None:
-        """The log has a cut's tokens in total, so they are shared out by its texts' lengths."""
+        """Read a cut. The log has only its total tokens, so they are shared out by text length."""
         data = event.data
         chars = max(1, sum(map(self._chars_after, data["edits"])))
         for number, edit in enumerate(data["edits"]):
@@ -111,7 +111,7 @@ class Timeline:
             self.tools[tool]["sent"] += tokens
 
     def _usage(self, event: Event[events.Billed]) -> None:
-        """What our count missed, the baseline would have had too."""
+        """Correct the last request, and its baseline, by the tokens that our count missed."""
         if not self._is_unanswered:
             return
         point, correction, miss = self.points[-1], event.data["correction"], None
