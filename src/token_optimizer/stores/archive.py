@@ -66,7 +66,7 @@ class FileArchive:
         return [f"sha256:{path.stem}" for each in folders for path in _artifacts(each)]
 
     def version(self, agent: Agent) -> Hashable:
-        """`save` leaves a folder's time as it was, so only a deletion moves it."""
+        """The folders' modification times. `save` keeps them, so only a deletion changes them."""
         root = _root(agent)
         folders = (
             lineage(root, agent.id, agent.parent) if agent.parent else [folder(root, agent.id)]
@@ -74,7 +74,7 @@ class FileArchive:
         return tuple(_changed(f"{each}/artifacts") for each in folders)
 
     def holdings(self, known: Sequence[Agent]) -> list[Holding]:
-        """Folders that no known session has are another host's, or the TypeScript plugin's."""
+        """List the session folders. Unknown ones are another host's, or the TypeScript plugin's."""
         agents = {folder(_root(agent), agent.id): agent for agent in known}
         found = (path for root in self._roots(known) for path in root.glob("sessions/*"))
         return [_holding(path, agents.get(path)) for path in found if _FOLDER.fullmatch(path.name)]
@@ -121,7 +121,7 @@ def save(root: Path, session: str, parent: str | None, texts: Iterable[str]) -> 
     artifacts = folder(root, session) / "artifacts"
     files = {f"{digest}.txt": data for digest, data in named}
     with _keeping_its_time(artifacts):
-        # A file that differs from the text of its own hash is damaged. Here is its true content.
+        # A file that does not match its own hash is damaged, so replace it.
         if damaged := write_once(artifacts, files):
             for name in damaged:
                 (artifacts / name).unlink(missing_ok=True)
@@ -212,7 +212,10 @@ def _changed(path: str | Path) -> tuple[int, int] | None:
 
 @contextmanager
 def _keeping_its_time(path: Path) -> Iterator[None]:
-    """The time is kept a second in the past, as file systems count in coarse steps."""
+    """Restore a folder's modification time after writing to it.
+
+    The time is kept at least a second in the past, as file systems count in coarse steps.
+    """
     before = _changed(path)
     yield
     with suppress(OSError):

@@ -44,7 +44,10 @@ def log_of(context: Context) -> Log | None:
 
 
 def archives_of(context: Context) -> dict[str, Archive | None]:
-    """By row, the one that is asked first at the start. None for one that only saves and loads."""
+    """The archives by row id, in the order in which they are asked.
+
+    The value is None for a plugin that only saves and loads, and has no `Archive` as its `store`.
+    """
     plugins = reversed(context.hook.archive_save.get_hookimpls())
     stores = {each.plugin_name: getattr(each.plugin, "store", None) for each in plugins}
     return {name: store if isinstance(store, Archive) else None for name, store in stores.items()}
@@ -60,7 +63,7 @@ def open_database(url: str) -> Database:
 
 
 def _database(context: Context) -> Database | None:
-    """The log and the archive share one, so that a request writes both at once."""
+    """The one database of the log and the archive, so that a request writes both at once."""
     if (url := context.settings.store_url) and context not in _DATABASES:
         _DATABASES[context] = open_database(url)
     return _DATABASES.get(context)

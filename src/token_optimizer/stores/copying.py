@@ -17,7 +17,10 @@ _CHARS_TOGETHER = 4_000_000
 def copy(
     settings: Settings, source: tuple[Log, Archive], target: tuple[Log, Archive]
 ) -> Counter[str]:
-    """It can be run again, and then adds what is new. Texts go first, so no id is ever dead."""
+    """Copy what the target lacks, and return counts by outcome. It is safe to run again.
+
+    Texts are copied before the events that name their ids.
+    """
     (old_log, old_archive), (log, archive), counts = source, target, Counter[str]()
     records = sorted(old_log.records(), key=lambda record: record.created)
     agents = {record.id: agent_of(settings, record) for record in records}

@@ -20,7 +20,7 @@ def dump(value: Any) -> bytes:
 
 
 def load(data: bytes) -> Any:
-    """Raises `ValueError` if it is damaged."""
+    """Parse stored JSON. Raises `ValueError` if it is damaged."""
     return json.loads(decode(data))
 
 

@@ -1,4 +1,4 @@
-"""What every archive does with an id."""
+"""Parsing, matching and verifying spill ids, for every kind of archive."""
 
 from __future__ import annotations
 

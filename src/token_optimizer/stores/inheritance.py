@@ -25,14 +25,15 @@ def inherited(log: Log, record: Record, own: Sequence[Event[Any]]) -> list[Event
         if parent is None or parent.created != pointer["created"]:
             break
         record, taken[:0] = parent, (event for event in own if event.seq <= pointer["seq"])
-    # With the decisions go the learned counts, and the pause after a summary that failed.
+    # Besides the decisions, a fork inherits what usage has taught, and the pause after a failed
+    # summary.
     newest = {event.kind: event for event in taken if event.kind in (USAGE, SUMMARY_END)}
     kept = [each for each in taken if each.kind in (RESULT, CUT) or newest.get(each.kind) is each]
     return [replace(e, seq=seq, inherited=True) for seq, e in enumerate(kept, -len(kept))]
 
 
 def detach(log: Log, fork: str) -> None:
-    """Give a fork its own copy, before its parent is purged."""
+    """Give a fork its own copy of the events that it inherits, before its parent is purged."""
     record, own = log.read(fork)
     while record and not any(event.kind == INHERITED for event in own):
         events = [[each.kind, each.data, each.time] for each in inherited(log, record, own)]

@@ -22,14 +22,14 @@ _TOGETHER = 200
 
 @dataclass(frozen=True)
 class Choice:
-    """The sessions that meet all of these."""
+    """A filter for the sessions to purge. A session must match every field."""
 
     ids: Collection[str] | None = None
     prefix: str = ""
     idle_since: float = math.inf
 
     def takes(self, session: str | None, used: Callable[[], float]) -> bool:
-        """A part of the archive whose `session` is unknown can be chosen only by its age."""
+        """Whether a session matches. An archive whose `session` is unknown matches only by age."""
         is_named = self.ids is None or session in self.ids
         is_idle = is_named and (self.idle_since == math.inf or used() < self.idle_since)
         return is_idle and (session or "").startswith(self.prefix)
@@ -38,13 +38,13 @@ class Choice:
 @dataclass
 class Purged:
     sessions: list[str] = field(default_factory=list)
-    """Those that went from the log."""
+    """The ids of the sessions that were deleted from the log."""
     archives: int = 0
-    """How many sessions' archives went."""
+    """How many sessions' archives were deleted."""
     spared: int = 0
     """How many stay for now, because a surviving descendant can read them."""
     bytes: int = 0
-    """Of archived text."""
+    """The bytes of archived text that were deleted."""
 
 
 def agent_of(settings: Settings, record: Record) -> Agent:
@@ -53,7 +53,10 @@ def agent_of(settings: Settings, record: Record) -> Agent:
 
 
 def purge(context: Context, log: Log, choice: Choice, dry_run: bool = False) -> Purged:
-    """The archive goes first: the log says where it is, so a purge that stops can be redone."""
+    """Delete the chosen sessions from the archives, then from the log.
+
+    The log says where the archives are, so in this order an interrupted purge can be run again.
+    """
     archives = archives_of(context)
     if names := [name for name, archive in archives.items() if archive is None]:
         need = "give it a `store` with the methods of `token_optimizer.values.Archive`"
@@ -129,7 +132,10 @@ class Retention:
 
 
 def expire(context: Context, days: float, applies: Callable[[Record], bool]) -> None:
-    """Only sessions of this log: another home may share the archive, and be using the rest."""
+    """Purge the sessions of this log that have been idle for `days`, and that `applies` accepts.
+
+    Archives that the log does not know stay: another home may share the archive, and be using them.
+    """
     if log := log_of(context):
         moment = time.time() - days * DAY
         if idle := {each.id for each in log.records() if each.updated < moment and applies(each)}:

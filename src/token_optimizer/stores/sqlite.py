@@ -20,7 +20,7 @@ from token_optimizer.values.stores import News
 
 BUSY_SECONDS = 5.0
 REST_SECONDS = 30.0
-"""How long a log that stayed locked is left alone, so that every step does not wait for it."""
+"""How long to stop trying a log that stayed locked, so that not every step waits for it."""
 
 _SCHEMA = (
     """CREATE TABLE sessions (
@@ -97,7 +97,7 @@ class SqliteLog:
             return str(rows[0][0]) if rows else None
 
     def delete(self, records: Sequence[Record]) -> None:
-        """It leaves none of their bytes in the file or beside it."""
+        """Delete these sessions, leaving none of their bytes in the database or its side files."""
         with self._writing() as database:
             database.execute("PRAGMA secure_delete = ON")
             for each in records:
@@ -129,7 +129,7 @@ class SqliteLog:
                 self._connection = None
 
     def before_fork(self) -> None:
-        """A child that inherits a connection believes that it holds locks which it does not."""
+        """Close the connection: a child that inherited it would believe that it holds its locks."""
         self._lock.acquire()
         self.close()
 
@@ -156,7 +156,10 @@ class SqliteLog:
                     yield passing
 
     def _stand_in(self, path: Path) -> sqlite3.Connection | None:
-        """For one read: an empty log if there is no file, or the file alone if the disk is full."""
+        """A temporary connection for one read, or None if the usual one works.
+
+        It is an empty log if there is no file, or the file opened as immutable if the disk is full.
+        """
         if not os.path.exists(path):  # noqa: PTH110 - never raises
             return SqliteLog()._connected()
         try:
@@ -267,7 +270,7 @@ def _migrate(database: sqlite3.Connection) -> None:
 
 
 def _switch_to_wal(database: sqlite3.Connection) -> None:
-    """This one statement does not wait for a busy database by itself."""
+    """Turn on WAL mode, retrying because this statement does not wait for a busy database."""
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:

@@ -6,7 +6,7 @@ from token_optimizer.stores.postgres.log import PostgresLog
 
 
 class Database:
-    """It connects at its first use."""
+    """The log and the archive of one database. It connects at its first use."""
 
     def __init__(self, url: str) -> None:
         connections = Connections(url)

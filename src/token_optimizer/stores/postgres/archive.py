@@ -18,11 +18,11 @@ from token_optimizer.values import Agent, Artifact, Holding
 from token_optimizer.values.messages import encode
 
 SLOW_SECONDS = 600
-"""For the statements of a purge or a report, which no request waits for."""
+"""The timeout for the statements of a purge or a report, which no request waits for."""
 _BYTES_A_SECOND = 5e6
 _SENT_AGAIN_BELOW = 100_000
 
-# Both need a table `target` with the session's `id`.
+# Both SQL fragments need a table `target` with the session's `id`.
 START = """
     ancestor AS (
         INSERT INTO token_optimizer_archives (session, is_spared)
@@ -66,7 +66,7 @@ class PostgresArchive:
 
     @contextmanager
     def holding_back(self, agent: Agent) -> Iterator[None]:
-        """Meanwhile the session's texts wait for its log, which stores them with its events."""
+        """Buffer the session's texts, so that its log can store them together with its events."""
         token = _held.set((self, agent.id, texts := Texts()))
         try:
             yield
@@ -79,7 +79,7 @@ class PostgresArchive:
         return held[2] if held and held[:2] == (self, session) else None
 
     def start(self, agent: Agent) -> None:
-        """The log notes the parent as it stores a new session, and so does `save`."""
+        """Do nothing: the log records the parent with a new session, and so does `save`."""
 
     def save(self, agent: Agent, texts: Sequence[str]) -> list[str]:
         named = [(hashlib.sha256(data).digest(), data) for data in map(encode, texts)]
@@ -102,7 +102,7 @@ class PostgresArchive:
         return [f"sha256:{digest.hex()}" for (digest,) in rows]
 
     def version(self, agent: Agent) -> Hashable:
-        """Texts go only together with their session, which the log notices."""
+        """A constant: texts are deleted only with their session, which the log notices."""
         return None
 
     def holdings(self, known: Sequence[Agent]) -> list[Holding]:
@@ -121,7 +121,10 @@ class PostgresArchive:
         ]
 
     def delete(self, going: Sequence[Holding], spared: Sequence[Holding]) -> None:
-        """Those that the log knows go with its `delete`, in the same step as their sessions."""
+        """Delete the holdings that have no session in the log.
+
+        The log's own `delete` removes the others, in the same step as their sessions.
+        """
         query = """UPDATE token_optimizer_archives a SET is_spared = true
             WHERE session = ANY(%(ids)s::text[])
             AND NOT EXISTS (SELECT FROM token_optimizer_sessions WHERE id = a.session)"""
@@ -129,7 +132,10 @@ class PostgresArchive:
         self.sweep()
 
     def sweep(self) -> None:
-        """Delete what is spared for nobody. A foreign key keeps the parent of a brand-new child."""
+        """Delete the archives of purged sessions that no descendant needs any more.
+
+        A foreign key protects the parent of a child that has only just started.
+        """
         query = """DELETE FROM token_optimizer_archives WHERE is_spared AND session IN (
             SELECT session FROM token_optimizer_archives a WHERE is_spared
             AND NOT EXISTS (SELECT FROM token_optimizer_archives WHERE parent = a.session)
@@ -147,7 +153,7 @@ class PostgresArchive:
             self._run(f"{_TARGET}, {START}, {SAVE} SELECT", values, patience_for(texts))
 
     def _load(self, session: str, parent: str | None, depth: int, spill_id: str) -> Artifact:
-        """A large text is fetched apart and remembered, or paging through it would be quadratic."""
+        """Load a text. A large one is fetched separately and cached, to keep paging linear."""
         digits = ids.digits_of(spill_id)
         low, high = (bytes.fromhex(digits.ljust(64, each)) for each in "0f")
         values = {"id": session, "parent": parent, "depth": depth, "most": _SENT_AGAIN_BELOW}

@@ -1,4 +1,4 @@
-"""A pool that never keeps a request waiting long, and finds its way back after an outage."""
+"""A connection pool that never keeps a request waiting long, and reconnects after an outage."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class _Connection(psycopg.Connection[Any]):
 
     @classmethod
     def connect(cls, *arguments: Any, **options: Any) -> Self:
-        """The driver's message may quote any part of the URL, and the pool would log it."""
+        """Connect, hiding the driver's error text: it may quote the URL, and the pool logs it."""
         try:
             connection = super().connect(*arguments, **options)
         except psycopg.Error as error:
@@ -63,7 +63,7 @@ class _Connection(psycopg.Connection[Any]):
             raise
 
     def _impatient(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """A server that has frozen enforces no timeout of its own."""
+        """Time out when the server is silent, as a frozen server enforces no timeout of its own."""
         try:
             wanted, heard = next(steps), time.monotonic()
             while True:
@@ -192,7 +192,7 @@ class Connections:
         with _Connection.connect(self._url, **self._options) as connection:
             connection.patience = 60
             tables.migrate(connection)
-            # It may answer, and yet keep every statement waiting for a lock.
+            # The server may answer, and yet keep every statement waiting for a lock.
             connection.patience = WAIT_SECONDS
             connection.execute(f"SET statement_timeout = {round(WAIT_SECONDS * 1000)}")
             with connection.transaction():

@@ -21,7 +21,7 @@ from token_optimizer.values.messages import encode
 from token_optimizer.values.stores import News
 
 _RECORDS = "SELECT id, created, updated, seq, header, figures FROM token_optimizer_sessions"
-# The session first, then its rows of events. One that the reader is up to date with has none.
+# Selects the session's row, then its rows of events, unless the reader is up to date.
 _NEWS = """
     SELECT 0, created, updated, seq, header, figures FROM token_optimizer_sessions
     WHERE id = %(id)s AND {wanted}
@@ -58,7 +58,7 @@ class PostgresLog:
     def __init__(self, connections: Connections, texts: PostgresArchive) -> None:
         self._connections, self._run, self._archive = connections, connections.run, texts
         self.together = texts.holding_back
-        """Within it, a session's texts are stored in one statement with its events."""
+        """A context in which a session's texts are stored in one statement with its events."""
 
     def read(self, session: str, known: Record | None = None) -> News:
         if "\0" in session:
@@ -141,7 +141,7 @@ class PostgresLog:
 
 @cache
 def _append(is_new: bool, has_replies: bool, has_texts: bool) -> str:
-    """One row numbered -1 if it was stored, and else the news.
+    """The SQL of an append. It returns one row numbered -1 on success, else what has changed.
 
     As in SQLite, only texts wait for the disk: decisions that a crash loses are made again.
     """

@@ -1,4 +1,4 @@
-"""The tables, and the steps that make them. Add a step for a change; never edit an old one."""
+"""The tables, and the migration steps that make them. Add a new step; never edit an old one."""
 
 from __future__ import annotations
 
@@ -38,7 +38,10 @@ _LOCK = 0x746F6B5F6F7074
 
 
 def migrate(connection: psycopg.Connection[Any]) -> None:
-    """Replicas that start together take turns. With nothing to do, it needs no right to create."""
+    """Bring the tables up to date. Replicas that start together take turns.
+
+    If they are up to date already, no right to create tables is needed.
+    """
     if _steps_done(connection) < len(STEPS):
         with connection.transaction():
             connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
