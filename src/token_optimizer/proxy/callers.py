@@ -21,11 +21,11 @@ def digest(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Caller:
-    """It holds digests of credentials, and never a credential."""
+    """Who sent a request. It holds digests of credentials, and never a credential."""
 
     client: str
     conversation: str
-    """The client's own name for it. Empty if it sends none."""
+    """The client's own name for the conversation. Empty if it sends none."""
     parent: str
     """The name of the conversation that started this one."""
     is_side: bool
@@ -33,11 +33,14 @@ class Caller:
     """Whether it uses a Claude subscription's log-in."""
     identity: str
     account: str
-    """What stays of `identity` when its token is refreshed. Empty for a key, which never is."""
+    """The part of `identity` that survives a token refresh. Empty for an API key."""
 
     @classmethod
     def of(cls, headers: Mapping[str, str], is_only_caller: bool = False) -> Caller:
-        """`headers` ignores case. The only caller of a proxy may change its credentials freely."""
+        """Read the caller from `headers`, which must be a case-insensitive mapping.
+
+        A proxy's only caller keeps its identity when its credentials change.
+        """
         token = headers.get("authorization", "").rpartition(" ")[2]
         keys = [key for name in _KEY_HEADERS if (key := headers.get(name, token)) != token]
         account = digest(keys, [headers.get(name) for name in _ACCOUNT_HEADERS])

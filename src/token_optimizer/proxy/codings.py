@@ -11,7 +11,7 @@ import brotli
 import zstandard
 
 MAX_BODY_BYTES = 64 * 2**20
-"""Twice what Anthropic takes. It holds before and after decompression."""
+"""Twice the largest body that Anthropic accepts. Checked before and after decompression."""
 ERRORS = (OSError, EOFError, zlib.error, zstandard.ZstdError, brotli.error)
 _PIECE = 2**20
 
@@ -34,7 +34,7 @@ class TooLarge(Exception):
 
 
 def unpacked(data: bytes, coding: str) -> bytes:
-    """A request's body as it was before `coding`. One that we do not know is left as it is."""
+    """Decompress a request's body. With a `coding` that we do not know, it is left as it is."""
     if coding not in _READERS:
         return data
     read, pieces, size = _READERS[coding](io.BytesIO(data)), [], 0
@@ -50,7 +50,7 @@ def packed(data: bytes, coding: str) -> bytes:
 
 
 def stream_unpacker(coding: str) -> Callable[[bytes], bytes]:
-    """Takes a reply's chunks in turn."""
+    """Return a function that decompresses a reply's chunks, given in order."""
     if coding in ("gzip", "deflate"):
         return zlib.decompressobj(32 + zlib.MAX_WBITS).decompress
     if coding == "zstd":

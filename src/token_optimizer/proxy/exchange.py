@@ -39,12 +39,12 @@ class Service:
 
 
 def retrieval_alias(id: str) -> str:
-    """By this the MCP server finds the session whose model has asked for an id."""
+    """The log key under which the MCP server finds the session that asked to retrieve `id`."""
     return f"retrieval {id}"
 
 
 class Exchange:
-    """A failure of ours never leaves these methods, and costs the client nothing."""
+    """One request and its reply. Our own failures are caught here, and never reach the client."""
 
     def __init__(self, service: Service, wire: Wire, caller: Caller) -> None:
         self.wire, self.caller = wire, caller
@@ -145,7 +145,7 @@ class Exchange:
         return "noTool" if bodies.unoffered(format, body, session.tools) else None
 
     def _labels(self, parent: str | None) -> dict[str, str]:
-        """A sub-agent or a fork is in its parent's group."""
+        """The labels of a new session. A sub-agent or a fork is in its parent's holdout group."""
         service, group = self._service, None
         with suppress(LogError):
             if parent and (record := self._host.log.record(parent)):

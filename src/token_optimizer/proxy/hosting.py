@@ -12,11 +12,11 @@ from token_optimizer.stores.purge import expire
 from token_optimizer.values import Record
 
 IDLE_DAYS = 30
-"""The client holds the originals, so a session that resumes later is archived anew."""
+"""The default retention. The client holds the originals, so a later resume archives them anew."""
 
 
 def load(patches: Iterable[Patch], home: Path | None = None) -> Host:
-    """The user's composition with no compaction engine, as the clients make their own summaries."""
+    """Load the user's composition without the compaction engine, as clients make summaries."""
     rows = compose(patches, folder := find_home(home))
     return Host(rows, mount_rows(rows, folder, without="compaction"))
 

@@ -34,7 +34,7 @@ def run(
     listener: socket.socket,
     patches: Sequence[Path],
 ) -> tuple[int, str]:
-    """The client's exit status, and the line that says how it went."""
+    """Run the client. Returns its exit status, and the closing line to print."""
     # Only the client is told the path, so nobody else on this computer can use the port.
     secret, (address, port) = f"/{secrets.token_hex(12)}", listener.getsockname()
     # `-P` keeps the modules of the user's project from standing in for ours.
@@ -94,7 +94,7 @@ def _in_background(
 
 @contextmanager
 def _held_warnings() -> Iterator[None]:
-    """The client draws on the terminal, so they are printed once it has ended."""
+    """Hold our warnings back until the client has ended, as it draws on the terminal."""
     held = MemoryHandler(sys.maxsize, logging.CRITICAL + 1, logging.StreamHandler())
     diagnostics.LOGGER.addHandler(held)
     try:

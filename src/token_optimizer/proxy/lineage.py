@@ -31,7 +31,7 @@ class Place:
     fork: bool = False
     is_new: bool = False
     aliases: list[str] = field(default_factory=list)
-    """For the session to record, so that the next request finds it."""
+    """The lookup keys for the session to record, so that the next request finds it."""
 
 
 class Lineage:
@@ -71,7 +71,10 @@ class Lineage:
         return Place(self._id(name), self.existing(self._caller.parent), is_new=True)
 
     def _unnamed(self, opening: str, landmarks: list[str]) -> Place:
-        """Of two histories that go on from one landmark, the first keeps the session."""
+        """Place a request that names no conversation.
+
+        Of two histories that continue from one landmark, the first keeps the session.
+        """
         newest = (landmarks or [opening])[0]
         if (found := self._holder([*landmarks, opening])) is None:
             if refreshed := self._refreshed(landmarks):
@@ -92,7 +95,10 @@ class Lineage:
         return None
 
     def _refreshed(self, landmarks: Sequence[str]) -> str | None:
-        """A new token must carry the history further. The same history again proves nothing."""
+        """The session that this history continues under a refreshed token, if any.
+
+        The history must have grown since. Sending the same history again proves nothing.
+        """
         aliases = map(self._for_any_token, landmarks[1:] if self._caller.account else ())
         return next(filter(None, map(self._log.session_of_reply, aliases)), None)
 
@@ -103,7 +109,7 @@ class Lineage:
         return digest("token", self._caller.account, self._caller.conversation, landmark)
 
     def _id(self, name: str) -> str:
-        """It starts as the client's own name does, so that a user can tell which it is."""
+        """A session id. It includes the start of the client's own name, so a user can tell it."""
         start = re.sub(r"[^A-Za-z0-9_-]", "", name)[:8]
         return f"{self._caller.client}-{start}-{self._alias('session', name)[:16]}"
 

@@ -51,7 +51,11 @@ def retrieve(host: Host, name: str, arguments: Mapping[str, Any]) -> str:
 
 
 def _asker(host: Host, ids: list[str]) -> str | None:
-    """The proxy notes each call that it relays. Any other comes from the owner of the files."""
+    """Find the session that asks for these ids.
+
+    The proxy records each retrieval call that it relays. Any other call comes from the owner of the
+    files, who may read any proxied session.
+    """
     for id in ids:
         if session := host.log.session_of_reply(retrieval_alias(id)):
             return session
@@ -63,7 +67,7 @@ def _asker(host: Host, ids: list[str]) -> str | None:
 
 
 def _definition(tool: Tool) -> types.Tool:
-    """The hints spare the user a prompt for permission, and keep the tool from being deferred."""
+    """The tool as MCP lists it. Its hints avoid a permission prompt and deferred loading."""
     hints = types.ToolAnnotations(
         read_only_hint=True, destructive_hint=False, open_world_hint=False
     )

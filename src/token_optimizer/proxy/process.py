@@ -15,7 +15,10 @@ _AWAITED = {*_PASSED_ON, signal.SIGCHLD}
 
 
 class Client:
-    """Make it before any thread starts: threads inherit the blocking of the signals."""
+    """Runs the client as a child process, and forwards signals to it.
+
+    Create it before any thread starts: it blocks signals, and threads inherit that.
+    """
 
     def __init__(self) -> None:
         # Where the default is to ignore a signal, some systems drop it though it is blocked.
@@ -54,8 +57,11 @@ def exit_like(status: int) -> NoReturn:
 
 
 def _next_signal() -> tuple[int, bool]:
-    """The terminal signals the client too, as it is in our process group."""
-    if sys.platform == "darwin":  # It cannot tell who sent one.
+    """Wait for a signal. Returns its number, and whether it came from the terminal.
+
+    The client is in our process group, so it gets the terminal's signals by itself.
+    """
+    if sys.platform == "darwin":  # macOS cannot tell who sent a signal.
         return (number := signal.sigwait(_AWAITED)), number in _FROM_TERMINAL
     received = signal.sigwaitinfo(_AWAITED)
     return received.si_signo, received.si_signo in _FROM_TERMINAL and received.si_pid == 0

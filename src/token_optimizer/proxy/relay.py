@@ -27,7 +27,7 @@ T = TypeVar("T")
 _WIRES = [cast(Wire, named(name)) for name in NAMES]
 _INVALID = (400, 422)
 _WORKERS = 2
-"""More would only contend for the interpreter, and with one a huge result would hold up all."""
+"""More threads would only contend for the GIL. With one, a huge result would hold up all."""
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"}
     | {"te", "trailer", "transfer-encoding", "upgrade"}
@@ -38,7 +38,7 @@ ABSENT = web.ResponseKey("absent", list[str])
 
 
 def error(status: int, message: str) -> web.Response:
-    """In a form that the clients of all three APIs show."""
+    """An error response, in a form that the clients of all three APIs show."""
     kind = {413: "request_too_large", 502: "api_error"}.get(status, "invalid_request_error")
     details = {"type": kind, "message": f"token-optimizer: {message}"}
     return web.json_response({"type": "error", "error": details}, status=status)
@@ -70,7 +70,7 @@ class Relay:
             worker.shutdown()
 
     def _exchange(self, request: web.BaseRequest) -> Exchange | None:
-        """None unless the request is one to a model."""
+        """The request's `Exchange`, or None if it is not a request to a model."""
         wire = next((wire for wire in _WIRES if request.path.endswith(wire.PATH)), None)
         if wire is None or request.method != "POST" or "/threads/" in request.path:
             return None
@@ -142,7 +142,7 @@ class Relay:
         return response
 
     def _work(self, exchange: Exchange, job: Callable[..., T], *given: object) -> asyncio.Future[T]:
-        """The job is done even if the client hangs up meanwhile."""
+        """Run `job` on the conversation's thread. It completes even if the client hangs up."""
         caller = exchange.caller
         worker = self._workers[hash(caller.conversation or caller.identity) % _WORKERS]
         return asyncio.shield(asyncio.wrap_future(worker.submit(job, *given)))

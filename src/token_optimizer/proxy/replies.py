@@ -16,12 +16,12 @@ _ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}")
 
 
 def ids_in(arguments: str) -> list[str]:
-    """How each id in a retrieval's arguments starts."""
+    """The first 12 hex digits of each id in a retrieval's arguments."""
     return _ID.findall(arguments)
 
 
 class Reply:
-    """Nothing that it is fed makes it raise. What it cannot read, it passes over."""
+    """Parses a reply chunk by chunk. It skips what it cannot read, and never raises."""
 
     def __init__(self, wire: Wire, headers: Mapping[str, str]) -> None:
         self.usage: dict[str, Any] = {}
@@ -35,7 +35,7 @@ class Reply:
         self._ids: list[str] = []
 
     def feed(self, chunk: bytes, is_last: bool) -> list[str]:
-        """Returns the ids that this chunk asks to retrieve."""
+        """Read one chunk. Returns the ids that it asks to retrieve."""
         known = len(self._ids)
         try:
             for event in self._events(chunk, is_last):

@@ -22,11 +22,11 @@ from token_optimizer.stores.purge import RETENTION_EVERY_SECONDS
 
 HEALTH = "/health"
 Routes = Mapping[str, URL | None]
-"""By the prefix of a path, which is taken off: the upstream, or None for each API's maker."""
+"""The upstream for each path prefix, which is stripped. None means the API's own provider."""
 _LOCAL_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _SHUTDOWN_SECONDS = 5
 
-# Its messages quote malformed requests, whose headers may hold credentials.
+# aiohttp's log messages quote malformed requests, whose headers may hold credentials.
 _SILENT = logging.Logger("token_optimizer.http", logging.CRITICAL + 1)
 
 
@@ -81,7 +81,10 @@ async def _answer(
 
 
 def _is_local(headers: Mapping[str, str]) -> bool:
-    """Another site's name can be made to point here, and its pages can send requests here."""
+    """Whether a request comes from a local program, and not from a web page.
+
+    Another site's name can be made to point here, and its pages can send requests here.
+    """
     host = headers.get("host", "").lower()
     name, _, port = host.rpartition(":")
     return (

@@ -31,7 +31,7 @@ def base_url(text: str) -> URL:
 
 
 def target(base: URL | None, path: str, query: str, headers: Mapping[str, str]) -> URL:
-    """`path` and `query`, as they came, appended to `base`. With none, to the API's maker."""
+    """Append `path` and `query`, unchanged, to `base` or, with none, to the API's own provider."""
     if base is None and "chatgpt-account-id" in headers:
         base, path = CHATGPT, path.removeprefix("/v1")
     base = base or (ANTHROPIC if _is_anthropics(path, headers) else OPENAI)
@@ -46,7 +46,7 @@ def target(base: URL | None, path: str, query: str, headers: Mapping[str, str]) 
 
 
 def _is_anthropics(path: str, headers: Mapping[str, str]) -> bool:
-    """Its keys go to no one else, whatever the path."""
+    """Whether a request is meant for Anthropic. Its keys go to no one else, whatever the path."""
     return (
         path.startswith(("/v1/messages", "/api/"))
         or any(name in headers for name in ("anthropic-version", "anthropic-beta", "x-api-key"))
@@ -55,7 +55,7 @@ def _is_anthropics(path: str, headers: Mapping[str, str]) -> bool:
 
 
 class Connections:
-    """They add nothing to a request: no header, no cookie and no redirect."""
+    """The client for upstream requests. It adds no header or cookie, and follows no redirect."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         """`environment` gives the outbound proxy and the certificates, as it would the client."""

@@ -44,7 +44,7 @@ class Launch:
     network: Mapping[str, str]
     """The variables that the client would have taken its outbound proxy and certificates from."""
     silence: str
-    """Why no request may have come through."""
+    """The explanation to print if no request comes through the proxy."""
 
 
 def flag(arguments: Sequence[str], *names: str) -> Iterator[tuple[slice, str]]:
@@ -64,7 +64,7 @@ def last_value(arguments: Sequence[str], *names: str) -> str | None:
 
 
 def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Read a settings file. Returns no settings if there is no such file."""
     try:
         text = path.read_text("utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
@@ -75,7 +75,10 @@ def read_settings(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
 
 
 def parsed(text: str, parse: Callable[[str], Any], source: str) -> dict[str, Any]:
-    """Settings that we cannot read may name a gateway, so no request may go past them."""
+    """Parse settings, or raise `Unreachable`.
+
+    Settings that we cannot read may name a gateway, which the proxy must not bypass.
+    """
     try:
         if isinstance(settings := parse(text) if text.strip() else {}, dict):
             return settings
@@ -97,7 +100,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def reaching_loopback(environment: Mapping[str, str]) -> dict[str, str]:
-    """What keeps an outbound proxy from being asked for our address."""
+    """The `no_proxy` variables that keep a client from reaching us through an outbound proxy."""
     used = {key.lower() for key, value in environment.items() if value}
     if used.isdisjoint(("http_proxy", "https_proxy", "all_proxy")):
         return {}

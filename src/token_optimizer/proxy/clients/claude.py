@@ -18,7 +18,7 @@ _ON_AT_ANTHROPIC = {
     "ENABLE_TOOL_SEARCH": "true",
     "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
 }
-"""What it switches off for any other base URL."""
+"""Features that Claude Code turns off when its base URL is not Anthropic's."""
 _ROUTING = ("_BASE_URL", "_PROXY", "_CERTS", "_CERT", "_CERT_FILE", "_CERTIFICATE")
 MANAGED = Path(
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
@@ -55,7 +55,7 @@ def configure(run: Invocation) -> Launch:
 
 
 def _given_settings(arguments: Sequence[str]) -> dict[str, Any]:
-    """Only the last `--settings` counts."""
+    """The settings that the user passed with `--settings`. Only the last use counts."""
     given = clients.last_value(arguments, "--settings") or "{}"
     if given.lstrip().startswith("{"):
         return clients.parsed(given, json.loads, "--settings")
@@ -91,7 +91,7 @@ def _variables(run: Invocation, given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _is_trusted(state: Mapping[str, Any], arguments: Sequence[str]) -> bool:
-    """With `--print` the client trusts any folder."""
+    """Whether Claude Code trusts the current folder. With `--print` it trusts any."""
     projects, here = state.get("projects") or {}, Path.cwd()
     folders = (projects.get(str(folder)) or {} for folder in (here, *here.parents))
     is_print = not {"-p", "--print"}.isdisjoint(arguments)

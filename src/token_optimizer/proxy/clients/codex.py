@@ -34,12 +34,12 @@ def configure(run: Invocation) -> Launch:
         "env_vars": [store.VARIABLE],
         "default_tools_approval_mode": "approve",
         "omit_tools_from": ["deferred", "code_mode"],
-        "required": True,  # Or the first request would lack the tool, and the second the cache.
+        "required": True,  # Else the first request lacks the tool, and the second misses the cache.
     }
     settings: dict[str, Any] = {f"mcp_servers.{SERVER}.{k}": v for k, v in server.items()}
     settings[key] = f"{run.address}/v1"
     ours = [f"--config={k}={json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()]
-    # Those after a subcommand replace those before it, so ours stand with the user's last.
+    # `-c` flags after a subcommand replace those before it, so ours follow the user's last.
     after = max(
         (place.stop for place, _ in clients.flag(run.arguments, "-c", "--config")), default=0
     )
@@ -53,7 +53,7 @@ def configure(run: Invocation) -> Launch:
 
 
 def _config(run: Invocation) -> dict[str, Any]:
-    """A project's own file cannot choose the provider, so it is not read."""
+    """Codex's merged configuration, less the project's file, which cannot choose the provider."""
     home = Path(run.environment.get("CODEX_HOME") or Path.home() / ".codex")
     files = [SYSTEM / "config.toml"]
     files += [home / "config.toml"] * ("--ignore-user-config" not in run.arguments)
@@ -65,7 +65,7 @@ def _config(run: Invocation) -> dict[str, Any]:
 
 
 def _override(text: str) -> dict[str, Any]:
-    """A value that is not TOML is a string."""
+    """Parse one `-c key=value` into nested dictionaries. A value that is not TOML is a string."""
     path, _, written = (part.strip() for part in text.partition("="))
     try:
         value = tomllib.loads(f"value = {written}")["value"]

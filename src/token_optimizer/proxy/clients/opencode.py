@@ -24,7 +24,7 @@ _PACKAGES = {
     "@ai-sdk/openai-compatible": ("", ""),
     "@openrouter/ai-sdk-provider": ("", ""),
 }
-"""Those that speak an API of ours: the variable that gives their base URL, and its default."""
+"""The SDK packages whose API the proxy speaks, with their base URL's variable and default."""
 _ANSWER_SECONDS = 60
 
 
@@ -58,7 +58,10 @@ def configure(run: Invocation) -> Launch:
 
 
 def _ask(run: Invocation, command: str) -> str:
-    """In the folder that it will work in, as a project may have settings of its own."""
+    """Run an OpenCode command, and return its output.
+
+    It runs in the folder that OpenCode will work in, as a project may have settings of its own.
+    """
     named = [clients.last_value(run.arguments, "--dir"), *run.arguments[:1]]
     folder = next((each for each in named if each and _is_folder(each)), None)
     try:
@@ -91,7 +94,10 @@ def _is_folder(argument: str) -> bool:
 def _upstreams(
     config: Mapping[str, Any], listing: str, environment: Mapping[str, str]
 ) -> Iterator[tuple[str, URL]]:
-    """One base URL stands for all of a provider's models, so they must agree on theirs."""
+    """Yield each provider that can be proxied, with its upstream URL.
+
+    One base URL stands for all of a provider's models, so they must agree on theirs.
+    """
     found = defaultdict[str, set[str | None]](set)
     for start in re.finditer(r"^\{$", listing, re.MULTILINE):
         model = json.JSONDecoder().raw_decode(listing, start.start())[0]
