@@ -1,4 +1,8 @@
-"""Lowers an LLM agent's bill and never loses what it cuts."""
+"""Lowers an LLM agent's bill and never loses what it cuts.
+
+Start with `Host.load()`, ask it for a `session`, and pass each request body through
+`Session.prepare_request`. Plugin authors start at `token_optimizer.hookspecs`.
+"""
 
 from token_optimizer.errors import (
     ArchiveError,

@@ -12,7 +12,10 @@ LOGGER = logging.getLogger("token_optimizer")
 
 
 def describe(error: BaseException) -> str:
-    """What went wrong. A foreign exception's text may quote content, so only its type is given."""
+    """Describe an error for the log.
+
+    The text of an exception that is not ours may quote content, so only its type is given.
+    """
     if isinstance(error, TokenOptimizerError):
         return str(error)
     if isinstance(error, OSError) and error.errno:
@@ -23,7 +26,7 @@ def describe(error: BaseException) -> str:
 def warn(message: str, **fields: Any) -> None:
     import structlog
 
-    # A model's or a session's name may come from a file, and must not drive a terminal.
+    # A model's or a session's name may come from a file, so escape its control characters.
     fields = {key: each if str(each).isprintable() else ascii(each) for key, each in fields.items()}
     renderer = structlog.processors.LogfmtRenderer(key_order=["event"])
     structlog.wrap_logger(

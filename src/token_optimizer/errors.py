@@ -20,7 +20,7 @@ class InvalidId(ArchiveError):
 
 
 class Unavailable(ArchiveError):
-    """No artifact with this id is within the caller's reach."""
+    """No archived text that the caller may read has this id."""
 
 
 class LogError(TokenOptimizerError):

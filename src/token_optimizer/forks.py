@@ -1,4 +1,4 @@
-"""`os.fork` copies locks and connections, but not the threads that hold them."""
+"""Callbacks around `os.fork`, which copies locks and connections but not their threads."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ _forking: list[Any] = []
 
 
 def watch(owner: object) -> None:
-    """Call whichever it has of `before_fork`, `after_fork` (in the parent) and `in_child`."""
+    """At each fork, call `owner`'s `before_fork`, `after_fork` (in the parent) and `in_child`.
+
+    It need not have all of them.
+    """
     _WATCHED.add(owner)
 
 

@@ -1,4 +1,8 @@
-"""The seams. A plugin takes values and returns a decision or a plan; the host applies it."""
+"""The hooks. A plugin takes values and returns a decision or a plan; the host applies it.
+
+The values are defined in `token_optimizer.values`. A name such as `tools/post-execute` is the
+matching hook of DeepSeek Harness. A *row* is one plugin's entry in the YAML composition.
+"""
 
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
@@ -39,7 +43,7 @@ def session_event(agent: Agent, event: Event[Any]) -> None:
 
 @hookspec
 def session_projections() -> Sequence[Projection]:
-    """Pure folds over the log."""
+    """Return projections: pure functions that fold a session's events into figures."""
 
 
 @hookspec(firstresult=True)
@@ -51,7 +55,10 @@ def tools_execute(agent: Agent, name: str, arguments: Mapping[str, Any]) -> str 
 def tools_post_execute(
     agent: Agent | None, result: ToolResult, surface: Surface
 ) -> Decision | None:
-    """`tools/post-execute`: decide a new result's form. Each plugin sees the last one's text."""
+    """`tools/post-execute`: decide what the model is shown of a new tool result.
+
+    Each plugin sees the text as the one before it left it.
+    """
 
 
 @hookspec(firstresult=True)
@@ -61,7 +68,10 @@ def tools_ptc_dispatch_log(agent: Agent | None, result: ToolResult) -> Decision 
 
 @hookspec(firstresult=True)
 def result_reduce(agent: Agent, result: ToolResult, surface: Surface) -> Shortened | Kept | None:
-    """A profile's verdict on a result that the policy may reduce. None for other profiles."""
+    """Shorten a result under your profile, or say why it stays whole. None for other profiles.
+
+    Asked only about results that the result policy may reduce.
+    """
 
 
 @hookspec
@@ -71,7 +81,7 @@ def result_reducers() -> Sequence[Reducer]:
 
 @hookspec(firstresult=True)
 def agent_limits(agent: Agent) -> Limits | None:
-    """The compaction threshold in force."""
+    """Return the limits in force for the agent's model, such as the compaction threshold."""
 
 
 @hookspec(firstresult=True)
@@ -101,12 +111,18 @@ def archive_save(agent: Agent, texts: Sequence[str]) -> list[str] | None:
 
 @hookspec(firstresult=True)
 def archive_load(agent: Agent, spill_id: str) -> Artifact | None:
-    """The text with this id or id prefix, if the session may read it; else raise `ArchiveError`."""
+    """Return the archived text with this id or id prefix.
+
+    Raise `ArchiveError` if there is none that the session may read.
+    """
 
 
 @hookspec(firstresult=True)
 def archive_originals(agent: Agent, form: str, nodes: Sequence[Node]) -> Sequence[str] | None:
-    """The texts that a note of this form archived for `nodes`, as the archive has lost them."""
+    """Rebuild the texts that were archived when a note of this `form` replaced `nodes`.
+
+    Asked when the archive has lost them, so that they can be stored again.
+    """
 
 
 @hookspec

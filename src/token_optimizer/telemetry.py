@@ -32,7 +32,7 @@ _INSTRUMENTS = {
 
 @dataclass
 class Preparation:
-    """What a request tells its span."""
+    """What preparing a request reports to its span: seconds spent on summaries, and attributes."""
 
     waited: float = 0
     facts: dict[str, Any] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Preparation:
 
 @contextmanager
 def request(agent: Agent, model: str | None) -> Iterator[Preparation]:
-    """`model` is the one that the request names, if it does."""
+    """Trace and time the preparing of one request. `model` is the one that it names, if any."""
     labels = _labels(agent) | ({"gen_ai.request.model": model} if isinstance(model, str) else {})
     preparation, started = Preparation(), time.perf_counter()
     with ExitStack() as stack:
