@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import threading
 from typing import Any
 from weakref import WeakSet
 
 _WATCHED: WeakSet[Any] = WeakSet()
 _forking: list[Any] = []
+_one_at_a_time = threading.RLock()
 
 
 def watch(owner: object) -> None:
@@ -19,6 +21,7 @@ def watch(owner: object) -> None:
 
 
 def _before() -> None:
+    _one_at_a_time.acquire()
     _forking[:] = _WATCHED
     _call("before_fork")
 
@@ -26,6 +29,7 @@ def _before() -> None:
 def _after(method: str) -> None:
     _call(method)
     _forking.clear()
+    _one_at_a_time.release()
 
 
 def _call(method: str) -> None:

@@ -251,3 +251,34 @@ def test_a_slow_start_holds_up_no_other_session(host):
         released.set()
     assert slow[0].result().surface is slow[1].result().surface
     assert read_back(host.session("quick"), spill_id(text)) == text
+
+
+def test_a_request_that_is_interrupted_leaves_no_dead_id(host):
+    class Interrupt:
+        @hookimpl
+        def agent_step(self):
+            host.context.manager.unregister(self)
+            raise KeyboardInterrupt
+
+    host.context.register(Interrupt())
+    with pytest.raises(KeyboardInterrupt):
+        step(host, "s", 1)
+    assert ids_in(sent := step(host, "s", 1)) and dead(host.session("s"), sent) == []
+
+
+def test_figures_can_be_read_while_a_body_waits_for_its_summary(host):
+    def summarize(request):
+        figures.append(pool.submit(session.projection).result(10))
+        return "Notes."
+
+    session, figures = host.session("s", context_window=9000, summarize=summarize), []
+    with ThreadPoolExecutor() as pool:
+        sent = session.prepare_request({"messages": history("s", 14)})
+    assert figures and "Notes." in json.dumps(sent)
+
+
+def test_a_title_is_told_from_a_step_on_a_host_that_saw_no_step(load, host):
+    other = load().session("s")
+    host.session("s").prepare_request({"messages": history("s", 1)})
+    title = {"messages": [user("Name it.")]}
+    assert other.prepare_request(title) == title

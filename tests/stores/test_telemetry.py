@@ -48,6 +48,11 @@ print(json.dumps([traced, measured, host.session("tenant-7").projection()]))
 """
 
 
+@pytest.fixture(autouse=True)
+def sdk_enabled(monkeypatch):
+    monkeypatch.delenv("OTEL_SDK_DISABLED", raising=False)
+
+
 def run(code):
     command = [sys.executable, "-c", code]
     return subprocess.run(command, cwd=ROOT / "tests", capture_output=True, check=True).stdout

@@ -71,7 +71,8 @@ def _one(host: Host, prefix: str, session: str, explain: bool) -> Report:
     records = host.log.records(prefix)
     if (record := next((each for each in records if each.id == session), None)) is None:
         hint = nearest(session, (each.id for each in records))
-        raise click.ClickException(_printable(f"there is no session '{session}'{hint}"))
+        place = host.settings["store"] or host.home
+        raise click.ClickException(_printable(f"{place} has no session '{session}'{hint}"))
     report = _describe(host, record)
     if explain:
         settings = host.agent_of(record).settings

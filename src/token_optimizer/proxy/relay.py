@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -99,7 +100,8 @@ class Relay:
             upstream, refusal = await self._connections.send(request.method, url, headers, own), b""
             if upstream.status in _INVALID:
                 refusal, again = await _refusal(upstream)
-                is_our_doing = again != complaint
+                # A message's number differs where we have removed earlier ones.
+                is_our_doing = re.sub(r"\d+", "", again) != re.sub(r"\d+", "", complaint)
         finally:
             self._work(exchange, exchange.resent, is_our_doing)
         return upstream, refusal

@@ -83,10 +83,11 @@ class Connections:
         await self._session.close()
 
     def _find_proxy(self, scheme: str, host: str | None) -> str | None:
-        if proxy_bypass_environment(host, self._proxies) or not (
-            proxy := self._proxies.get(scheme)
-        ):
+        proxy = self._proxies.get(scheme) or self._proxies.get("all")
+        if not proxy or proxy_bypass_environment(host, self._proxies):
             return None
+        if proxy.startswith("socks"):  # Going direct instead would bypass the user's choice.
+            raise aiohttp.ClientConnectionError("a SOCKS proxy")
         return proxy if "://" in proxy else f"http://{proxy}"
 
 

@@ -147,6 +147,10 @@ class Conversation:
             outcome = otherwise()
             self.log.give_up()
             return outcome
+        except BaseException:  # Texts that were held back are gone, so their decisions go too.
+            self.log.give_up()
+            self.healing.doubt()
+            raise
 
     def count_as(self, agent: Agent) -> None:
         """Count tokens as `agent` does from now on.

@@ -185,9 +185,12 @@ class StoredLog(SessionLog):
             events[:] = (replace(each, seq=seq) for seq, each in enumerate(events, known.seq + 1))
         figures = fold(self.projections, self.figures, events)
         record = Record(known.id, known.created, time.time(), events[-1].seq, known.header, figures)
-        if (news := self._store.append(known, record, events)) is None:
-            self._take(record, events, figures)
-        return news
+        news = self._store.append(known, record, events)
+        # An append that was sent again after a lost answer finds its own work.
+        if news and not (news[0] and news[0].version == record.version):
+            return news
+        self._take(record, events, figures)
+        return None
 
     def _catch_up(self, news: News) -> set[str | None]:
         """Take in what other processes have stored, and return the subjects they decided.

@@ -36,9 +36,8 @@ class Memory:
 
     def use(self, conversation: Conversation) -> None:
         now = time.monotonic()
-        if (
-            self._newest and self._newest in self._kept
-        ):  # Its history has grown since it was handed out.
+        # Its history has grown since it was handed out.
+        if self._newest and self._newest in self._kept:
             self._weigh(self._newest, now)
         returning = self._let_go.pop(hash(conversation.log.session), 0)
         is_full = self._allowance >= self._limit
@@ -47,7 +46,10 @@ class Memory:
         self._newest = conversation
         # With more active sessions than fit, keeping a reloaded one would evict the next one
         # needed.
-        self._kept.move_to_end(conversation, last=not (returning and is_full))
+        is_crowded = is_full and self._bytes > self._allowance
+        self._kept.move_to_end(
+            conversation, last=not (returning and is_crowded and self._is_busy(now))
+        )
         while self._kept:
             oldest, (size, used) = next(iter(self._kept.items()))
             if now - used > _IDLE_SECONDS:
@@ -64,6 +66,10 @@ class Memory:
         self._newest = None
         for each in [each for each in self._kept if each.log.session in sessions]:
             self._bytes -= self._kept.pop(each)[0]
+
+    def _is_busy(self, now: float) -> bool:
+        """Whether even the longest unused session is still active."""
+        return now - next(iter(self._kept.values()))[1] <= _IDLE_SECONDS
 
     def _weigh(self, conversation: Conversation, now: float) -> None:
         size = _LEAST_BYTES + _BYTES_A_TOKEN * conversation.tokens

@@ -104,11 +104,15 @@ class Session:
         prompt = bodies.read(format, body)
         if _summarising.get() is conversation:  # The summary request is already prepared.
             return bodies.write(format, body, list(prompt.messages), self.tools)
-        with conversation.turn, conversation.lock:
-            if side is not False and bodies.is_unrelated(format, self.agent, prompt):
-                return self._pass_through(body, prompt)
-            if side is None:
-                side = prompt.is_side or bodies.is_aside(self.agent, prompt)
+        with conversation.turn:
+            with conversation.lock:  # Held no further, as a summary lets go of it only once.
+                last = self.agent.log.last(events.REQUEST)
+                if not (prompt.tools or (last and last.data["hasSteps"])):
+                    self._note(lambda: None)  # Another replica may have made the first steps.
+                if side is not False and bodies.is_unrelated(format, self.agent, prompt):
+                    return self._pass_through(body, prompt)
+                if side is None:
+                    side = prompt.is_side or bodies.is_aside(self.agent, prompt)
             prompt = replace(prompt, is_side=side, went_direct=went_direct)
             return self._prepare(prompt, partial(self._body, body))
 

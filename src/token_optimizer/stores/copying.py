@@ -37,10 +37,10 @@ def copy(
         agent = Agent(holding.session, settings, parent)
         for texts in _batches(holding, counts):
             archive.save(agent, texts)
-    for id in (record.id for record in records):
-        (record, events), (theirs, their_events) = old_log.read(id), log.read(id)
-        if record is None:
-            continue
+    for record in records:
+        # Only as far as it had got before its texts were copied.
+        events = [each for each in old_log.events(record.id) if each.seq <= record.seq]
+        theirs, their_events = log.read(record.id)
         mine, copied = ([(e.seq, e.kind, e.time) for e in each] for each in (events, their_events))
         if theirs and (
             theirs.created != record.created or mine[: len(copied)] != copied[: len(mine)]
