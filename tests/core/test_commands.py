@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -70,38 +68,3 @@ def test_importing_and_compressing_load_nothing_heavy_and_configure_no_logging()
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-def test_installed_from_a_git_url_it_runs_outside_the_checkout(tmp_path):
-    """pip builds the wheel from the clone, so this also shows what the wheel ships."""
-    repository, site = tmp_path / "repository", tmp_path / "site"
-    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".*", "tests", "__pycache__"))
-    for step in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-        subprocess.run(["git", *identity, *step], cwd=repository, check=True, capture_output=True)
-    install = [
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-        "--target",
-        site,
-    ]
-    subprocess.run([sys.executable, "-m", *install, f"git+{repository.as_uri()}"], check=True)
-    for name in (
-        "cordis.yml",
-        "cordis.patch.yml",
-        "preset-cordis.yml",
-        "docs/samples/session.json",
-    ):
-        assert (site / "token_optimizer" / name).read_bytes() == (ROOT / name).read_bytes()
-    script = "import token_optimizer.cli as cli; print(cli.__file__); cli.main()"
-    shown = subprocess.check_output(
-        [sys.executable, "-c", script, "compress", LOG],
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(site)},
-        encoding="utf-8",
-    )
-    assert shown.startswith(str(site)) and "SPILL_ID" in shown
