@@ -75,9 +75,11 @@ class Upstream(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.seen, self.script = f"http://127.0.0.1:{self.server_port}", [], []
+        self.socket = tls.wrap_socket(self.socket, server_side=True) if tls else self.socket
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
+        self.seen, self.script = [], []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):

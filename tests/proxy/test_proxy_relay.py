@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import shutil
 import socket
+import ssl
+import subprocess
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +18,8 @@ from clients import wire
 from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
-from proxy.bench import KEY, PATHS, Proxy, body, refuse, sessions
+from proxy.bench import KEY, PATHS, Proxy, Upstream, body, refuse, sessions
+from support import require
 
 from token_optimizer.providers.format import named
 from token_optimizer.proxy.codings import MAX_BODY_BYTES
@@ -264,3 +268,17 @@ def test_a_reply_reads_the_same_however_it_is_split(api, newline, data):
     assert [each for piece in pieces for each in reply.feed(piece, False)] == [id]
     assert plain.feed(json.dumps(whole).encode(), True) == [id]
     assert reply.has_ended and reply.usage == plain.usage == whole["usage"]
+
+
+def test_a_tls_upstream_is_verified_against_the_users_certificates(tmp_path):
+    require(shutil.which("openssl"), "openssl is not installed")
+    both = tmp_path / "key-and-certificate.pem"
+    make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *make.split(), "-keyout", both, "-out", both], check=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(both)
+    with Upstream(context) as upstream:
+        for environment, status in (({}, 502), ({"NODE_EXTRA_CA_CERTS": str(both)}, 200)):
+            proxy = Proxy("--upstream", upstream.url, **environment)
+            assert proxy.ask(body()).status == status
+            proxy.stop()
+    assert [each.is_reduced for each in upstream.seen] == [True]

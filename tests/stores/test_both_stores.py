@@ -27,6 +27,7 @@ from token_optimizer.values import Archive, Event, Log, Record
 from token_optimizer.values.messages import spill_id
 
 pytestmark = pytest.mark.usefixtures("store")
+ROLES = ("user", "assistant")
 
 
 @pytest.fixture
@@ -273,7 +274,8 @@ def test_figures_can_be_read_while_a_body_waits_for_its_summary(host):
 
     session, figures = host.session("s", context_window=9000, summarize=summarize), []
     with ThreadPoolExecutor() as pool:
-        sent = session.prepare_request({"messages": history("s", 14)})
+        said = [{"role": role, "content": prose(n, 4000)} for n in range(6) for role in ROLES]
+        sent = session.prepare_request({"messages": [*said, user()]})
     assert figures and "Notes." in json.dumps(sent)
 
 

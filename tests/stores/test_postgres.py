@@ -9,11 +9,14 @@ from pathlib import Path
 import psycopg
 import pytest
 from click.testing import CliRunner
+from proxy.bench import Proxy, Upstream, body
 from stores.server import PASSWORD
 from stores.work import PRICES, dead, history, ids_in, step
 
 from token_optimizer import Host
 from token_optimizer.cli import main
+from token_optimizer.proxy import hosting
+from token_optimizer.proxy.mcp_server import retrieve
 from token_optimizer.stores.postgres import connections
 
 
@@ -150,3 +153,16 @@ def test_migrate_copies_a_home_of_any_release(load, server, home, stored, tmp_pa
         assert dead(kept, saved["request"]) == dead(fork, sent) == []
         assert kept.prepare(saved["history"]) == saved["request"]
         assert fork.prepare(history("parent", 24)) == sent
+
+
+def test_two_proxies_and_the_mcp_server_share_a_session(database, home):
+    with Upstream() as upstream:
+        proxies = [Proxy("--upstream", upstream.url) for _ in range(2)]
+        for steps in (1, 2, 3, 4):
+            proxies[steps % 2].ask(body(steps=steps))
+        assert all("2 calls billed" in each.stop() for each in proxies)
+    with hosting.load([]) as host:
+        for id in (ids := ids_in(upstream.seen[-1].body)):
+            assert "[77] PASSED" in retrieve(host, "retrieve_spill", {"spillId": id})
+        (record,) = host.log.records()
+        assert host.projection_of(record)["requests"] == len(ids) == 4 and not home.exists()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from token_optimizer.hookspecs import hookimpl
 from token_optimizer.loader.context import Context
 from token_optimizer.measure.bill import has_paid_back, rewrite_cost
-from token_optimizer.plugins.ageing import stubs, use
+from token_optimizer.plugins.ageing import drafts, use
 from token_optimizer.plugins.ageing.exchanges import Exchange, Exchanges
 from token_optimizer.plugins.ageing.removal import Removal
 from token_optimizer.values import Plan, Step, events
@@ -77,12 +77,12 @@ class _Listener:
 
     def _plan(self, step: Step, view: Exchanges, removal: Removal, batch: Sequence[_Cold]) -> Plan:
         going = [each.exchange for each in reversed(batch)]
-        drafts = list(map(removal.draft, going))
-        self._context.archive_all(step.agent, (text for each in drafts for text in each.originals))
+        planned = list(map(removal.draft, going))
+        self._context.archive_all(step.agent, (text for each in planned for text in each.originals))
         old = reversed(step.surface[going[0].start : removal.old_reasoning_end(going[-1])])
         return Plan(
             COMPONENT,
-            stubs.joined(step.surface, [edit for draft in drafts for edit in draft.edits]),
+            drafts.joined(step.surface, [edit for draft in planned for edit in draft.edits]),
             {"rewrittenTokens": _rewritten(step, going[0].start, sum(c.saving for c in batch))},
             reasoning_through=next((node.key for node in old if node.role == "tool"), None),
             next_cut=_next_cut(step, view, removal, going),

@@ -1,7 +1,7 @@
 """The history as exchanges, each a reply with its results, and what has happened since each.
 
-Time is counted in tool results, including those that an earlier cut has turned into stubs, the
-one-line placeholders that ageing leaves.
+Time is counted in tool results, including those that an earlier cut has turned into placeholders,
+the one-line placeholders that ageing leaves.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from token_optimizer.measure.blocks import sealed_tokens
-from token_optimizer.plugins.ageing import stubs
+from token_optimizer.plugins.ageing import drafts
 from token_optimizer.plugins.ageing.overlap import Lines, Overlap
 from token_optimizer.reducers import arguments
 from token_optimizer.reducers.calls import Asked, classify, command_of
@@ -121,11 +121,13 @@ class Exchanges:
 
     def add(self, position: int, node: Node) -> None:
         before = self._roles[-1] if position else ""
-        is_stub = node.role == "user" and node.form == stubs.FORM
+        is_placeholder = node.role == "user" and node.form == drafts.FORM
         # User text that a host adds to a result starts no turn.
-        role = "tool" if is_stub or (before, node.role) == ("tool", "user") else node.role
+        role = "tool" if is_placeholder or (before, node.role) == ("tool", "user") else node.role
         self._roles.append(role)
-        self._times.append(self.now + (stubs.steps_in(node) if is_stub else node.role == "tool"))
+        self._times.append(
+            self.now + (drafts.steps_in(node) if is_placeholder else node.role == "tool")
+        )
         self._reasoning.append(self._reasoning[-1] + sealed_tokens(node.sealed))
         if role == "user" and not node.edited:
             self._mark(position, "turn")

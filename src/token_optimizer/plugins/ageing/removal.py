@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from token_optimizer.plugins.ageing import stubs
+from token_optimizer.plugins.ageing import drafts
+from token_optimizer.plugins.ageing.drafts import Draft
 from token_optimizer.plugins.ageing.exchanges import Exchange, Exchanges
-from token_optimizer.plugins.ageing.stubs import Draft
 from token_optimizer.reducers import arguments
 from token_optimizer.reducers.signs import failing
 from token_optimizer.values import Node, Step
@@ -13,7 +13,7 @@ _LEAST_RESULT_TOKENS = 100
 """A smaller result is removed only together with its call."""
 _RECENT_REASONING = 8
 """The reasoning that led to this many of the newest results stays."""
-_STUB_TOKENS = 45
+_PLACEHOLDER_TOKENS = 45
 _STATUS_CHARS = 400
 
 
@@ -60,13 +60,13 @@ class Removal:
             else:
                 results = [result for result, _ in self._leaving(exchange)]
                 freed = sum(self._agent.cost(n.text) if n.media else n.tokens for n in results)
-            exchange.memo[way] = freed - _STUB_TOKENS * len(results)
+            exchange.memo[way] = freed - _PLACEHOLDER_TOKENS * len(results)
         return exchange.memo[way]
 
     def draft(self, exchange: Exchange) -> Draft:
         if self._goes_whole(exchange):
-            return stubs.for_exchange(exchange.nodes)
-        return stubs.for_results(self._leaving(exchange))
+            return drafts.for_exchange(exchange.nodes)
+        return drafts.for_results(self._leaving(exchange))
 
     def _may_note(self, exchange: Exchange) -> bool:
         holds_newest = self._newest is not None and exchange.start <= self._newest < exchange.end
@@ -91,8 +91,8 @@ class Removal:
         )
 
     def _fits_a_note(self, result: Node, exchange: Exchange) -> bool:
-        if len(result.text) < _STATUS_CHARS and failing(result.text) and not stubs.failure(result):
-            return False  # It may tell of a failure, which its stub would hide.
+        if len(result.text) < _STATUS_CHARS and failing(result.text) and not drafts.failure(result):
+            return False  # It may tell of a failure, which its placeholder would hide.
         return (
             self._may_age(result, exchange)
             and not self._keeps_media(result, exchange)

@@ -31,8 +31,8 @@ def mask(step: Step, old: Range, needed: int, archive: Archive) -> Plan | None:
     edits, freed = [], 0
     for node in results:
         spill = node.original_id
-        stub = placeholders.for_result(placeholders.result(spill, node.baseline))
-        text = with_reminders(stub, node.text)
+        placeholder = placeholders.for_result(placeholders.result(spill, node.baseline))
+        text = with_reminders(placeholder, node.text)
         before = agent.cost(node.text) if node.media else node.tokens
         if node.is_current and before > 2 * agent.cost(text):
             edits.append((node, Edit((node.key,), text, "aged", spill)))

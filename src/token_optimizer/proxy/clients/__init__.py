@@ -82,9 +82,9 @@ def parsed(text: str, parse: Callable[[str], Any], source: str) -> dict[str, Any
     try:
         if isinstance(settings := parse(text) if text.strip() else {}, dict):
             return settings
-    except ValueError:
-        pass
-    raise Unreachable(f"the settings in {source} are malformed")
+    except ValueError as error:
+        raise Unreachable(f"the settings in {source} are malformed ({error})") from None
+    raise Unreachable(f"the settings in {source} are not a mapping")
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Stubs: the one line that an aged call or result leaves, and the texts to archive for it."""
+"""The one-line placeholder that an aged call or result leaves, and the texts to archive for it."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def for_exchange(nodes: Sequence[Node]) -> Draft:
 
 
 def for_results(results: Sequence[tuple[Node, bool]]) -> Draft:
-    """Draft a stub for each result, which keeps its place and its reminders.
+    """Draft a placeholder for each result, which keeps its place and its reminders.
 
     Each result comes with whether its media stay.
     """
