@@ -21,7 +21,8 @@ _COMMANDS = {
 }
 """The command for each log format, with `{}` for options. Any other agent uses the proxy."""
 _REMARKS = {
-    "run {} claude": "With a Claude subscription, put --rewrite-subscription before `claude`.",
+    "run {} claude": "A Claude subscription is left unchanged, as Anthropic's terms are unclear. "
+    "To change it all the same, put --rewrite-subscription before `claude`.",
     "dsh install {} --profile web": "In place of `web`, name the DSH profile that you use.",
     _PROXY: "Then give your agent http://127.0.0.1:8787 as its base URL (with /v1 for OpenAI's "
     "APIs), and `token-optimizer mcp` as an MCP server.",

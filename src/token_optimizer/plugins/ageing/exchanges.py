@@ -1,7 +1,6 @@
 """The history as exchanges, each a reply with its results, and what has happened since each.
 
-Time is counted in tool results, including those that an earlier cut has turned into placeholders,
-the one-line placeholders that ageing leaves.
+Time is counted in tool results, including those that an earlier cut has turned into placeholders.
 """
 
 from __future__ import annotations
