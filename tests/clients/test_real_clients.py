@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import pytest
 from clients.rig import BIN, KEY, Rig, can_isolate
+from proxy.bench import sessions
 from support import require
-
-from token_optimizer import Host
 
 CLIENTS = ["claude", "codex", "opencode"]
 DONE = {"say": "One rate is wrong."}
@@ -33,12 +32,6 @@ def rig(client, tmp_path, home):
     require((BIN / client).exists(), "the coding agents are not installed; run scripts/clients")
     require(can_isolate(), "a network namespace needs unshare and ip")
     return Rig(client, tmp_path, home)
-
-
-def sessions():
-    with Host.load() as host:
-        records = sorted(host.log.records(), key=lambda record: record.created)
-        return [(record, host.projection_of(record)) for record in records]
 
 
 def history(request):

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from token_optimizer import Host
-from token_optimizer.cli.options import listen, needs_extra, patch_option, prefix_option
+from token_optimizer.cli.options import LOOPBACK, listen, needs_extra, patch_option, prefix_option
 
 
 @click.command()
@@ -32,6 +32,6 @@ def dashboard(port: int, prefix: str, patches: Sequence[Path]) -> None:
         listener = listen(port)
         token = secrets.token_urlsafe(24)
         with listener, suppress(KeyboardInterrupt):
-            click.echo(f"http://{server.LOOPBACK}:{listener.getsockname()[1]}/?token={token}")
+            click.echo(f"http://{LOOPBACK}:{listener.getsockname()[1]}/?token={token}")
             click.echo("Open that address in a browser. Ctrl+C stops the dashboard.", err=True)
             server.serve(server.application(host, token, prefix), listener)

@@ -70,5 +70,4 @@ def _anywhere(host: Host, spill_id: str) -> Artifact:
     for load in loaders:
         with suppress(Unavailable):
             return load(spill_id)
-    place = host.settings["store"] or host.home
-    raise click.ClickException(f"no archive of {place} holds {spill_id}")
+    raise click.ClickException(f"no archive of {host.settings.place} holds {spill_id}")

@@ -55,7 +55,7 @@ def _overview(host: Host, prefix: str) -> Report:
     spaces = [("log", host.log.space())]
     spaces += [("archive", a.space(agents)) for a in archives_of(host.context).values() if a]
     return {
-        "home": str(host.settings["store"] or host.home),
+        "home": host.settings.place,
         "totals": totals(sessions),
         **({"holdout": compared} if (compared := holdout.compare(sessions)) else {}),
         "sessions": sessions,
@@ -71,7 +71,7 @@ def _one(host: Host, prefix: str, session: str, explain: bool) -> Report:
     records = host.log.records(prefix)
     if (record := next((each for each in records if each.id == session), None)) is None:
         hint = nearest(session, (each.id for each in records))
-        place = host.settings["store"] or host.home
+        place = host.settings.place
         raise click.ClickException(_printable(f"{place} has no session '{session}'{hint}"))
     report = _describe(host, record)
     if explain:

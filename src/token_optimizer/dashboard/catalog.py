@@ -39,7 +39,7 @@ class Entry:
 
 class Catalog:
     def __init__(self, host: Host, prefix: str = "") -> None:
-        self._host, self.home, self.prefix = host, host.settings["store"] or host.home, prefix
+        self._host, self.home, self.prefix = host, host.settings.place, prefix
         self._entries: dict[str, Entry] = {}
         self._had_log = False
 

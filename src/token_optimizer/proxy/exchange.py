@@ -79,8 +79,9 @@ class Exchange:
 
     def expect_retrievals(self, ids: Sequence[str]) -> None:
         with self._recording() as session:
-            for id in ids if session else ():
-                cast(Session, session).agent.log.record(events.REPLY, {"id": retrieval_alias(id)})
+            if session:
+                for id in ids:
+                    session.agent.log.record(events.REPLY, {"id": retrieval_alias(id)})
 
     def refused(self) -> None:
         """The provider called the request invalid, so its forecast is taken back."""
@@ -104,7 +105,8 @@ class Exchange:
         with self._recording() as session:
             with suppress(TypeError, ValueError):
                 billed = read_usage(usage)
-            if billed and (prices := prices_for(None, self._model, self._prices)).known:
+            own_prices = self._host.settings["prices"]
+            if billed and (prices := prices_for(None, self._model, own_prices)).known:
                 cost = prices.cost(billed)
             self._tally.add(replies=1, unpricedReplies=cost is None, billed=cost or 0)
             if session:
@@ -154,11 +156,6 @@ class Exchange:
             group = HELD_OUT if random.random() < service.holdout else OPTIMIZED
         labels = {"client": self.caller.client, "project": service.project, "group": group}
         return {key: value for key, value in labels.items() if value}
-
-    @property
-    def _prices(self) -> Mapping[str, float] | None:
-        prices: Mapping[str, float] | None = self._host.settings["prices"]
-        return prices
 
     @contextmanager
     def _saving(self) -> Iterator[Session]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 
-from token_optimizer.measure.report import short_money
+from token_optimizer.measure.report import counted, short_money
 
 UNCHANGED = {
     "subscription": "a Claude subscription's log-in is relayed as it is, unless you pass "
@@ -35,13 +35,14 @@ class Tally:
     def line(self) -> str:
         """What was billed and what was saved, for a proxy that has had requests."""
         sums = self.sums()
-        replies, unpriced = sums["replies"], sums["unpricedReplies"]
+        counts = ("requests", "replies", "unpricedReplies", "resentRequests")
+        requests, replies, unpriced, resent = (int(sums[key]) for key in counts)
         if not replies:
-            return f"nothing was billed: none of {_count(sums['requests'], 'request')} succeeded."
+            return f"nothing was billed: none of {counted(requests, 'request')} succeeded."
         if unpriced == replies:
-            line = f"{_count(replies, 'call')}, with no usage or no known price"
+            line = f"{counted(replies, 'call')}, with no usage or no known price"
         else:
-            line = f"{_count(replies, 'call')} billed {short_money(sums['billed'])} at list prices"
+            line = f"{counted(replies, 'call')} billed {short_money(sums['billed'])} at list prices"
             line += f", leaving out {unpriced:,} with no usage or price" * bool(unpriced)
         if not sums["prepared"]:
             reason = next((text for key, text in UNCHANGED.items() if sums[key]), "")
@@ -54,12 +55,8 @@ class Tally:
             line += f"; that is about {short_money(-saved)} more than without us"
         else:
             line += f"; saved about {short_money(saved)} ({saved / (whole or 1):.0%})"
-        if sums["resentRequests"]:
-            line += f"; the provider refused {_count(sums['resentRequests'], 'changed request')}"
+        if resent:
+            line += f"; the provider refused {counted(resent, 'changed request')}"
         if sums["subscription"]:
             line += f"; {UNCHANGED['subscription']}"
         return f"{line}."
-
-
-def _count(number: float, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

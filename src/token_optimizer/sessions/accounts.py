@@ -109,7 +109,7 @@ def bills(agent: Agent) -> tuple[float, float] | None:
     if (last := log.last(REQUEST)) is None:
         return None
     found: list[Event[Money] | None] = [last, log.last(USAGE), log.last(REFUSED)]
-    newest = max((each for each in found if each and not each.inherited), key=_order)
+    newest = max((each for each in found if each and not each.inherited), key=lambda each: each.seq)
     return newest.data["spent"], newest.data["baselineSpent"]
 
 
@@ -126,7 +126,7 @@ def _adding(agent: Agent, cost: float, baseline_cost: float) -> Money:
 def _unbilled_request(agent: Agent) -> Event[events.Request] | None:
     last = agent.log.last(REQUEST)
     answers: list[Event[Money] | None] = [agent.log.last(USAGE), agent.log.last(REFUSED)]
-    return last if last and all(_order(last) > _order(each) for each in answers if each) else None
+    return last if last and all(last.seq > each.seq for each in answers if each) else None
 
 
 def _is_nearer(side_tokens: int, request: Event[events.Request] | None, billed: int) -> bool:
@@ -148,7 +148,3 @@ def _tokens_of_retrieving(step: Step) -> int:
     nodes = [node for node in surface[start:] if not node.only_reasoning]
     only_retrieves = any(node.calls for node in nodes) and not any(node.baseline for node in nodes)
     return surface.tokens(start, surface.seen) if only_retrieves else 0
-
-
-def _order(event: Event[Money]) -> int:
-    return event.seq

@@ -11,17 +11,14 @@ from contextlib import suppress
 
 from token_optimizer.errors import ArchiveError
 from token_optimizer.loader.context import Context
+from token_optimizer.reducers.placeholders import short
 from token_optimizer.sessions.decisions import Decisions
 from token_optimizer.stores.choice import archives_of
 from token_optimizer.values import Agent, Node, Surface, events
 from token_optimizer.values.messages import spill_id
 
-_ID = re.compile(r"(?<=sha256:)[0-9a-f]{12}")
+_ID = re.compile(r"sha256:[0-9a-f]{12}")
 _UNKNOWN = object()
-
-
-def _short(spill: str) -> str:
-    return spill.removeprefix("sha256:")[:12]
 
 
 class Healing:
@@ -34,7 +31,7 @@ class Healing:
         self._context = context
         self._archive = next(iter(archives_of(context).values()), None)
         self.missing: set[str] = set()
-        """The first 12 hex digits of each published id that the archive lacks."""
+        """The short form of each published id that the archive lacks."""
         self._found: list[str] = []
         self._version: Hashable = _UNKNOWN
 
@@ -60,8 +57,8 @@ class Healing:
 
     def result(self, node: Node, spill: str, decide_again: Callable[[], object]) -> None:
         """Recover the original of a result that was archived as `spill` when new, if it is lost."""
-        if _short(spill) in self.missing and not self._offer(node.text):
-            self.missing.remove(_short(spill))
+        if short(spill) in self.missing and not self._offer(node.text):
+            self.missing.remove(short(spill))
             decide_again()  # Another plugin changed it first, and will do so again.
 
     def cut(self, agent: Agent, cut: events.Cut, surface: Surface) -> None:
@@ -69,7 +66,7 @@ class Healing:
         for edit in cut["edits"]:
             positions = (surface.position(key) for key in edit["keys"])
             nodes = [surface[position] for position in positions if position is not None]
-            if _short(edit["spill"]) in self.missing and edit["note"]:
+            if short(edit["spill"]) in self.missing and edit["note"]:
                 self.save(agent)
                 asked = {"agent": agent, "form": edit["form"], "nodes": nodes}
                 made = self._context.ask_each(agent, "archive_originals", **asked)
@@ -92,7 +89,7 @@ class Healing:
             self.doubt()
 
     def _offer(self, text: str) -> bool:
-        if (id := _short(spill_id(text))) not in self.missing:
+        if (id := short(spill_id(text))) not in self.missing:
             return False
         self.missing.remove(id)
         self._found.append(text)
@@ -100,16 +97,16 @@ class Healing:
 
     def _absent(self, agent: Agent, wanted: set[str]) -> set[str]:
         if self._archive and wanted:
-            return wanted - set(map(_short, self._archive.ids(agent)))
+            return wanted - set(map(short, self._archive.ids(agent)))
         for id in list(wanted):
             with suppress(ArchiveError):
-                self._context.load(agent, f"sha256:{id}")
+                self._context.load(agent, id)
                 wanted.remove(id)
         return wanted
 
 
 def _published(decisions: Decisions) -> Iterator[str]:
-    yield from (_short(each.spill) for each in decisions.results.values() if each and each.spill)
+    yield from (short(each.spill) for each in decisions.results.values() if each and each.spill)
     for edit in (edit for cuts in decisions.cuts.values() for cut in cuts for edit in cut["edits"]):
         yield from _ID.findall(f"{edit['spill']} {edit['text']}")
 

@@ -31,9 +31,6 @@ class Memory:
         """The bytes of each evicted session, by the hash of its id."""
         self._newest: Conversation | None = None
 
-    def __len__(self) -> int:
-        return len(self._kept)
-
     def use(self, conversation: Conversation) -> None:
         now = time.monotonic()
         # Its history has grown since it was handed out.

@@ -35,6 +35,11 @@ class Settings(Mapping[str, Any]):
         url = config.get("store") or store.from_environment()
         return cls(complete(config, home) | {"store": url and store.shown(url)}, home, url)
 
+    @property
+    def place(self) -> str:
+        """Where the sessions are stored, as a user may be shown it: the database, or the home."""
+        return str(self["store"] or self.home)
+
     def frozen(self) -> dict[str, Any]:
         """The settings that a session keeps from its start.
 

@@ -202,6 +202,6 @@ def _standing(agent: Agent) -> Mapping[str, str]:
     """Each stage's latest reason. Every skip carries them all, so the last one is enough."""
     skip, cut = agent.log.last(events.SKIP), agent.log.last(events.CUT)
     standing: dict[str, str] = dict(skip.data.get("standing", {})) if skip else {}
-    if skip and cut and cut.seq > skip.seq > 0:
+    if skip and cut and cut.seq > skip.seq:
         standing.pop(f"{cut.data['component']} {cut.data['details'].get('stage')}", None)
     return standing
