@@ -3,7 +3,8 @@ import re
 import pytest
 from support import assert_paired, call, exchange, prose, read_back, user
 
-from token_optimizer import CompactionError, Summary, Usage
+from token_optimizer import CompactionError, Summary, Usage, hookimpl
+from token_optimizer.values import Edit, Plan
 from token_optimizer.values.messages import spill_id
 
 SYSTEM = {"role": "system", "content": "You are careful."}
@@ -393,3 +394,28 @@ def test_an_edit_among_identical_exchanges_orphans_nothing(start):
     assert session.prepare(history) != history
     history[4] = history[4] | {"content": "edited"}
     assert_paired(session.prepare(history))
+
+
+def test_a_cut_ends_the_pause_after_a_failed_summary_in_a_fork_too(load):
+    def summarize(request):
+        asked.append(request)
+        raise RuntimeError
+
+    host, asked = load(), []
+    options = {"context_window": 40_000, "summarize": summarize}
+    parent, history = host.session("p", **options), [user(), *exchange("c", prose(0, 4000))]
+    while not asked:
+        history += [{"role": "assistant", "content": prose(len(history), 4000)}, user()]
+        parent.prepare(history)
+
+    class CutOnce:
+        @hookimpl
+        def agent_pressure(self, step):
+            host.context.manager.unregister(self)
+            return Plan("own", (Edit((step.surface[2].key,), prose(0, 3990), "own"),))
+
+    asked.clear()
+    fork = host.session("f", parent="p", fork=True, **options)
+    host.context.register(CutOnce())
+    fork.prepare(history)
+    assert len(asked) == 1

@@ -20,6 +20,7 @@ import token_optimizer.dashboard
 from token_optimizer.cli import main
 from token_optimizer.dashboard import charts, reading
 from token_optimizer.dashboard.bills import Bill
+from token_optimizer.dashboard.catalog import Catalog
 from token_optimizer.dashboard.server import application
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.measure.prices import prices_for
@@ -269,3 +270,12 @@ def test_a_chart_stays_inside_its_frame(points):
     chart = charts.Chart(points)
     drawn = " ".join([*chart.line("tokens"), *chart.line("baseline"), *chart.line("threshold")])
     assert all(0 <= float(number) <= 100 for number in re.split("[ ,]", drawn))
+
+
+def test_a_forks_page_lists_what_it_inherited(load):
+    host = load(profile="classic")
+    host.session("p").prepare([user(), *exchange("c", prose(1, 20_000))])
+    host.session("f", parent="p", fork=True)
+    catalog = Catalog(host)
+    parents, forks = (catalog.timeline(catalog.record(id)).changes for id in "pf")
+    assert [each.text for each in forks] == [each.text for each in parents] != []

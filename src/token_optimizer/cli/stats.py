@@ -17,6 +17,7 @@ from token_optimizer.measure import holdout
 from token_optimizer.measure.report import percent, short_count, short_money, totals
 from token_optimizer.settings.rules import nearest
 from token_optimizer.stores.choice import archives_of
+from token_optimizer.stores.inheritance import events_of
 from token_optimizer.values import Record
 
 Report = dict[str, Any]
@@ -76,7 +77,7 @@ def _one(host: Host, prefix: str, session: str, explain: bool) -> Report:
     report = _describe(host, record)
     if explain:
         settings = host.agent_of(record).settings
-        report["explanation"] = explanation.explain(host.log.events(session), settings)
+        report["explanation"] = explanation.explain(events_of(host.log, session), settings)
     return report
 
 

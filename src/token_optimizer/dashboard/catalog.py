@@ -9,6 +9,7 @@ from token_optimizer.dashboard.bills import Bill
 from token_optimizer.dashboard.links import NotFound
 from token_optimizer.dashboard.timeline import Timeline
 from token_optimizer.measure.holdout import HELD_OUT
+from token_optimizer.stores.inheritance import events_of
 from token_optimizer.stores.sqlite import SqliteLog
 from token_optimizer.values import Record
 from token_optimizer.values.log import Figures
@@ -73,7 +74,7 @@ class Catalog:
         return Entry(record, figures, Bill.of(figures, record.header["provider"], own_prices))
 
     def timeline(self, record: Record) -> Timeline:
-        return Timeline(self._host.log.events(record.id))
+        return Timeline(events_of(self._host.log, record.id))
 
     def original(self, record: Record, spill: str) -> Artifact:
         """Load a text that this session could itself retrieve. Raises `ArchiveError`."""

@@ -111,7 +111,7 @@ class Host:
         """A stored session's figures, without resuming it."""
         states = record.figures
         if not figures.is_current(self._projections, states):
-            states = figures.fold(self._projections, {}, self.log.events(record.id))
+            states = figures.fold(self._projections, {}, inheritance.events_of(self.log, record.id))
         return figures.view(self._projections, states)
 
     def purge(

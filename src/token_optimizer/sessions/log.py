@@ -74,9 +74,8 @@ class StoredLog(SessionLog):
         return next(waiting, self._last.get(kind))
 
     def events(self, kind: Kind[Given]) -> Iterator[Event[Given]]:
-        record, own = self._store.read(self.session)
-        before = inheritance.inherited(self._store, record, own) if record else []
-        return (event for event in (*before, *own, *self._waiting) if event.kind == kind)
+        stored = inheritance.events_of(self._store, self.session)
+        return (event for event in (*stored, *self._waiting) if event.kind == kind)
 
     def together(self, agent: Agent) -> AbstractContextManager[Any]:
         """A context in which a store that is also the archive writes texts and events at once."""

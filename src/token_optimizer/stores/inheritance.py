@@ -32,6 +32,12 @@ def inherited(log: Log, record: Record, own: Sequence[Event[Any]]) -> list[Event
     return [replace(e, seq=seq, inherited=True) for seq, e in enumerate(kept, -len(kept))]
 
 
+def events_of(log: Log, session: str) -> list[Event[Any]]:
+    """All of a session's events, the inherited ones first."""
+    record, own = log.read(session)
+    return [*inherited(log, record, own), *own] if record else []
+
+
 def detach(log: Log, fork: str) -> None:
     """Give a fork its own copy of the events that it inherits, before its parent is purged."""
     record, own = log.read(fork)

@@ -144,7 +144,7 @@ class _Job:
             return False
         log = self._step.agent.log
         end, cut = log.last(events.SUMMARY_END), log.last(events.CUT)
-        if not end or "error" not in end.data or (cut and cut.seq > end.seq > 0):
+        if not end or "error" not in end.data or (cut and cut.seq > end.seq):
             return True
         return bool(abs(self._step.pressure - end.data["pressure"]) >= _RETRY_GROWTH * self.goal)
 
